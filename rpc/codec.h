@@ -76,3 +76,6 @@ int rpc_decode_params(const struct rpc_method *method, json_t *params, struct ar
  * type `json` gives up its reference to the result.
  */
 json_t *rpc_encode(const struct rpc_type *type, const void *value);
+
+/* Like json_string(), but replaces each byte that is not UTF-8 rather than failing. */
+json_t *rpc_encode_text(const char *text);
