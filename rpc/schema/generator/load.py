@@ -26,9 +26,10 @@ from .model import (
 from .values import hint, problems
 
 Table = dict[str, Any]
+Keys = dict[str, type]
 
-FILE_KEYS = {"title": str, "method": dict, "type": dict, "enum": dict, "shared": dict}
-METHOD_KEYS = {
+FILE_KEYS: Keys = {"title": str, "method": dict, "type": dict, "enum": dict, "shared": dict}
+METHOD_KEYS: Keys = {
     "help": str,
     "aliases": list,
     "before_init": bool,
@@ -39,7 +40,7 @@ METHOD_KEYS = {
     "positional": str,
     "example": dict,
 }
-FIELD_KEYS = {
+FIELD_KEYS: Keys = {
     "like": str,
     "type": str,
     "default": object,
@@ -61,6 +62,7 @@ class Entry:
 
     kind: str
     where: str
+    source: str
     chapter: str
     table: Table
 
@@ -73,7 +75,7 @@ def load(folder: Path) -> list[Method]:
     return loader.methods()
 
 
-def check_table(table: object, where: str, keys: dict[str, type], *required: str) -> Table:
+def check_table(table: object, where: str, keys: Keys, *required: str) -> Table:
     if not isinstance(table, dict):
         raise SchemaError(f"{where} must be a table")
     for key, value in table.items():
@@ -141,7 +143,7 @@ class Loader:
                     raise SchemaError(f"{where}: that name is reserved; choose another")
                 if not isinstance(table, dict):
                     raise SchemaError(f"{where} must be a table")
-                entries[name] = Entry(kind, where, document["title"], table)
+                entries[name] = Entry(kind, where, path.stem, document["title"], table)
 
     def methods(self) -> list[Method]:
         methods = [self.method(n, e) for n, e in self.entries.items() if e.kind == "method"]
@@ -164,6 +166,7 @@ class Loader:
                 if not field.help:
                     raise SchemaError(f'{where}: the parameter "{field.name}" lacks "help"')
         check_value(params, table.get("example", {}), f"{where}.example")
+        result = table.get("result")
         error = None
         if "error" in table:
             check_table(table["error"], f"{where}.error", {"code": int, "phrase": str}, "code")
@@ -171,12 +174,13 @@ class Loader:
         return Method(
             name=name,
             where=where,
+            source=entry.source,
             chapter=entry.chapter,
             help=prose(table["help"]),
             aliases=tuple(table.get("aliases", ())),
             before_init=table.get("before_init", False),
             params=params,
-            result=self.parse_type(table["result"], f"{where}.result") if "result" in table else None,
+            result=self.parse_type(result, f"{where}.result") if result is not None else None,
             returns=prose(table.get("returns", "")),
             error=error,
             positional=tuple(table.get("positional", "").split()),
@@ -216,7 +220,7 @@ class Loader:
         return Object(name, fields)
 
     def field(self, name: str, declared: str | Table, where: str) -> Field:
-        table = {"type": declared} if isinstance(declared, str) else declared
+        table: Table = {"type": declared} if isinstance(declared, str) else declared
         if like := check_table(table, where, FIELD_KEYS).get("like"):
             if like not in self.shared:
                 raise SchemaError(f'{where}: there is no shared "{like}"{hint(like, self.shared)}')

@@ -108,6 +108,7 @@ class ErrorOverride:
 class Method:
     name: str
     where: str
+    source: str  # the stem of its schema file
     chapter: str
     help: str
     aliases: tuple[str, ...]
@@ -143,3 +144,10 @@ def types_within(roots: Iterable[Type | None], *, used_only: bool = False) -> It
 def types_of(methods: Iterable[Method], *, used_only: bool = False) -> Iterator[Type]:
     roots = (root for method in methods for root in (method.params, method.result))
     return types_within(roots, used_only=used_only)
+
+
+def by_source(methods: Iterable[Method]) -> dict[str, list[Method]]:
+    groups: dict[str, list[Method]] = {}
+    for method in methods:
+        groups.setdefault(method.source, []).append(method)
+    return groups

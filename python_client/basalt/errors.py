@@ -1,0 +1,32 @@
+"""What a call can raise."""
+
+
+class BasaltError(Exception):
+    """The base of every error that this package raises."""
+
+
+class RpcError(BasaltError):
+    """The daemon refused a call. The code is JSON-RPC's, or a negative errno."""
+
+    def __init__(self, code: int, message: str, method: str = "", params: object = None) -> None:
+        super().__init__(code, message, method, params)
+        self.code = code
+        self.message = message
+        self.method = method
+        self.params = params
+
+    def __str__(self) -> str:
+        call = f"{self.method}: " if self.method else ""
+        return f"{call}{self.message} (code {self.code})"
+
+
+class DaemonUnavailable(BasaltError, ConnectionError):
+    """No connection could be made, so nothing was sent."""
+
+
+class ConnectionLost(BasaltError, ConnectionError):
+    """The daemon hung up or answered nonsense. The call may have taken effect."""
+
+
+class ReplyTimeout(BasaltError, TimeoutError):
+    """The daemon did not answer in time. The call may still take effect."""

@@ -1,0 +1,80 @@
+"""Finds the daemon's socket and connects to it."""
+
+import os
+import socket
+import struct
+
+from .errors import DaemonUnavailable
+
+SERVICE_SOCKET = "/run/basalt/rpc.sock"
+SHARED_TEMP = "/tmp"
+
+
+def candidates(path: str | os.PathLike[str] | None) -> list[str]:
+    """The sockets to try, in order."""
+    if path is not None:
+        return [os.fspath(path)]
+    if chosen := os.environ.get("BASALT_SOCKET"):
+        return [chosen]
+    uid = os.geteuid()
+    if uid == 0:
+        return [SERVICE_SOCKET]
+    if runtime := os.environ.get("XDG_RUNTIME_DIR"):
+        return [f"{runtime}/basalt/rpc.sock", SERVICE_SOCKET]
+    folder = f"{SHARED_TEMP}/basalt-{uid}"
+    # Anyone can make that folder first, and pose as the daemon.
+    if os.path.lexists(folder) and os.lstat(folder).st_uid != uid:
+        return [SERVICE_SOCKET]
+    return [f"{folder}/rpc.sock", SERVICE_SOCKET]
+
+
+def connect(paths: list[str], timeout: float | None) -> tuple[socket.socket, str]:
+    """A connection to the first of the paths that has a daemon, and that path."""
+    failures: dict[str, OSError] = {}
+    for path in paths:
+        stream = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+        try:
+            _limit_connect_time(stream, timeout)
+            stream.connect(path)
+            return stream, path
+        except OSError as error:
+            stream.close()
+            failures[path] = error
+            # A daemon that is there but out of reach must not be swapped for another.
+            if not _is_absent(error):
+                break
+    raise DaemonUnavailable(_explain(failures))
+
+
+def _limit_connect_time(stream: socket.socket, timeout: float | None) -> None:
+    """With settimeout(), a Unix socket whose backlog is full would fail instead of waiting."""
+    if timeout is not None:
+        timeval = struct.pack("ll", *divmod(max(1, int(timeout * 1e6)), 10**6))
+        stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeval)
+
+
+def _is_absent(error: OSError) -> bool:
+    return isinstance(error, FileNotFoundError | ConnectionRefusedError)
+
+
+def _explain(failures: dict[str, OSError]) -> str:
+    path, error = list(failures.items())[-1]
+    if isinstance(error, PermissionError):
+        return (
+            f"permission denied on {path}: only the daemon's user and group may open it; "
+            "join that group or use sudo"
+        )
+    if isinstance(error, BlockingIOError):
+        return f"the daemon at {path} is not accepting connections; is it stopped or overloaded?"
+    if not _is_absent(error):
+        return f"cannot connect to {path}: {error.strerror or error}"
+    tried = " and ".join(
+        f"{path} does not exist"
+        if isinstance(error, FileNotFoundError)
+        else f"nothing listens on {path}"
+        for path, error in failures.items()
+    )
+    return (
+        f"the daemon is not running: {tried}; "
+        "start basaltd, or name its socket with -s or $BASALT_SOCKET"
+    )

@@ -1,0 +1,141 @@
+# Generated from rpc/schema by generate.py. Do not edit.
+from typing import Literal, NotRequired, TypedDict
+
+
+class RateLimits(TypedDict):
+    rw_ios_per_sec: int
+    rw_mbytes_per_sec: int
+    r_mbytes_per_sec: int
+    w_mbytes_per_sec: int
+
+
+class IoTypes(TypedDict):
+    read: bool
+    write: bool
+    unmap: bool
+    flush: bool
+    reset: bool
+    write_zeroes: bool
+    compare: bool
+    compare_and_write: bool
+    copy: bool
+    abort: bool
+    nvme_admin: bool
+    nvme_io: bool
+
+
+class AioDetails(TypedDict):
+    filename: str
+    # Whether the block size was given, not detected.
+    block_size_override: bool
+    readonly: bool
+    fallocate: bool
+
+
+class UringDetails(TypedDict):
+    filename: str
+
+
+class BdevDelayCreate(TypedDict):
+    # A name for the new bdev.
+    name: str
+    # The bdev to stack it on.
+    base_bdev_name: str
+    # Its UUID. Left out, the daemon chooses one.
+    uuid: NotRequired[str]
+    # Microseconds added to most reads.
+    avg_read_latency: int
+    # Microseconds added to one read in a hundred.
+    p99_read_latency: int
+    # Microseconds added to most writes.
+    avg_write_latency: int
+    # Microseconds added to one write in a hundred.
+    p99_write_latency: int
+
+
+class ErrorDetails(TypedDict):
+    base_bdev: str
+
+
+class DriverSpecific(TypedDict):
+    aio: NotRequired[AioDetails]
+    uring: NotRequired[UringDetails]
+    delay: NotRequired[BdevDelayCreate]
+    error_disk: NotRequired[ErrorDetails]
+
+
+class Bdev(TypedDict):
+    name: str
+    # Other names that find it.
+    aliases: list[str]
+    product_name: str
+    block_size: int
+    num_blocks: int
+    uuid: str
+    # Its NUMA node, or -1.
+    numa_id: int
+    assigned_rate_limits: RateLimits
+    # Whether a namespace or another bdev has taken it.
+    claimed: bool
+    claim_type: NotRequired[str]
+    zoned: bool
+    supported_io_types: IoTypes
+    driver_specific: DriverSpecific
+
+
+ResetMode = Literal["all", "maxmin", "error", "none"]
+
+
+class IoErrors(TypedDict):
+    # Requests that failed, if any did.
+    FAILED: NotRequired[int]
+
+
+class IoCounters(TypedDict):
+    # For a bdev.
+    name: NotRequired[str]
+    # For a channel.
+    thread_id: NotRequired[int]
+    bytes_read: int
+    num_read_ops: int
+    bytes_written: int
+    num_write_ops: int
+    bytes_unmapped: int
+    num_unmap_ops: int
+    bytes_copied: int
+    num_copy_ops: int
+    read_latency_ticks: int
+    max_read_latency_ticks: int
+    min_read_latency_ticks: int
+    write_latency_ticks: int
+    max_write_latency_ticks: int
+    min_write_latency_ticks: int
+    unmap_latency_ticks: int
+    max_unmap_latency_ticks: int
+    min_unmap_latency_ticks: int
+    copy_latency_ticks: int
+    max_copy_latency_ticks: int
+    min_copy_latency_ticks: int
+    io_error: IoErrors
+
+
+class Iostat(TypedDict):
+    # Ticks per second.
+    tick_rate: int
+    # The time of this report.
+    ticks: int
+    # Without per_channel.
+    bdevs: NotRequired[list[IoCounters]]
+    # With per_channel.
+    name: NotRequired[str]
+    # With per_channel.
+    channels: NotRequired[list[IoCounters]]
+
+
+LatencyType = Literal["avg_read", "p99_read", "avg_write", "p99_write"]
+
+
+ErrorIoType = Literal["clear", "read", "write", "unmap", "flush", "all"]
+
+
+ErrorType = Literal["failure", "pending", "corrupt_data", "nomem", "nvme_failure"]

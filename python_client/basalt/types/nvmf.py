@@ -1,0 +1,185 @@
+# Generated from rpc/schema by generate.py. Do not edit.
+from typing import Literal, NotRequired, TypedDict
+
+
+class AdminPassthruParams(TypedDict):
+    identify_ctrlr: NotRequired[bool]
+    identify_uuid_list: NotRequired[bool]
+    get_log_page: NotRequired[bool]
+    get_set_features: NotRequired[bool]
+    sanitize: NotRequired[bool]
+    security_send_recv: NotRequired[bool]
+    fw_update: NotRequired[bool]
+    nvme_mi: NotRequired[bool]
+    vendor_specific: NotRequired[bool]
+
+
+DupHostPolicy = Literal["allow", "restrict_per_listener"]
+
+
+class NvmfCreateTransport(TypedDict):
+    # The transport, in any case: TCP.
+    trtype: str
+    # Entries in an I/O queue.
+    max_queue_depth: int
+    # I/O queues that one controller may have.
+    max_io_qpairs_per_ctrlr: int
+    # The old form of max_io_qpairs_per_ctrlr, which counts the admin queue too.
+    max_qpairs_per_ctrlr: NotRequired[int]
+    # Bytes of data that a write may carry with its command.
+    in_capsule_data_size: int
+    # Bytes that one command may transfer.
+    max_io_size: int
+    # Entries in an admin queue.
+    max_aq_depth: int
+    # Let a read's data stand for its completion, with hosts that have turned off submission queue
+    # flow control.
+    c2h_success: bool
+    # SO_PRIORITY of each connection.
+    sock_priority: int
+    # Milliseconds that sent data may go unacknowledged; 0 leaves it to the kernel.
+    ack_timeout: int
+    # The keep-alive timer's step, in units of 100 ms.
+    kas: int
+    # The shortest keep-alive timeout, in milliseconds.
+    min_kato: int
+
+
+class PollGroupTransport(TypedDict):
+    trtype: str
+
+
+class PollGroup(TypedDict):
+    name: str
+    # Admin queues since the daemon started.
+    admin_qpairs: int
+    # I/O queues since the daemon started.
+    io_qpairs: int
+    current_admin_qpairs: int
+    current_io_qpairs: int
+    pending_bdev_io: int
+    completed_nvme_io: int
+    transports: list[PollGroupTransport]
+
+
+class NvmfStats(TypedDict):
+    # Ticks per second.
+    tick_rate: int
+    # One for each reactor.
+    poll_groups: list[PollGroup]
+
+
+class Address(TypedDict):
+    # The transport, in any case: TCP.
+    trtype: str
+    # IPv4 or IPv6, in any case.
+    adrfam: NotRequired[str]
+    # The IP address.
+    traddr: str
+    # The port.
+    trsvcid: str
+
+
+class AddressParams(TypedDict):
+    # The transport, in any case: TCP.
+    trtype: str
+    # IPv4 or IPv6, in any case.
+    adrfam: NotRequired[str]
+    # The IP address.
+    traddr: str
+    # The port.
+    trsvcid: str | int
+
+
+class Host(TypedDict):
+    nqn: str
+
+
+class NamespaceDetails(TypedDict):
+    nsid: int
+    bdev_name: str
+    # The same as bdev_name.
+    name: str
+    nguid: NotRequired[str]
+    eui64: NotRequired[str]
+    uuid: str
+    anagrpid: NotRequired[int]
+
+
+class Subsystem(TypedDict):
+    nqn: str
+    # NVMe, or Discovery, which has none of the optional members.
+    subtype: str
+    listen_addresses: list[Address]
+    allow_any_host: bool
+    hosts: list[Host]
+    serial_number: NotRequired[str]
+    model_number: NotRequired[str]
+    max_namespaces: NotRequired[int]
+    min_cntlid: NotRequired[int]
+    max_cntlid: NotRequired[int]
+    dmrsl: NotRequired[int]
+    wzsl: NotRequired[int]
+    namespaces: NotRequired[list[NamespaceDetails]]
+
+
+class Controller(TypedDict):
+    cntlid: int
+    # io or discovery.
+    cntrltype: str
+    hostnqn: str
+    hostid: str
+    num_io_qpairs: int
+
+
+class Qpair(TypedDict):
+    cntlid: int
+    # 0 for the admin queue.
+    qid: int
+    state: str
+    # The poll group that serves it.
+    thread: str
+    hostnqn: str
+    listen_address: Address
+    peer_address: Address
+
+
+class NamespaceParams(TypedDict):
+    # The bdev's name or UUID.
+    bdev_name: str
+    # Its ID; 0 takes the lowest that is free.
+    nsid: NotRequired[int]
+    # Its UUID. Left out, the bdev's.
+    uuid: NotRequired[str]
+    # 32 hexadecimal digits. Left out, from the UUID.
+    nguid: NotRequired[str]
+    # 16 hexadecimal digits.
+    eui64: NotRequired[str]
+    # Its ANA group; 0 means its own ID.
+    anagrpid: NotRequired[int]
+    ptpl_file: NotRequired[str]
+    no_auto_visible: NotRequired[bool]
+    hide_metadata: NotRequired[bool]
+
+
+AnaState = Literal["optimized", "non_optimized", "inaccessible"]
+
+
+class AnaGroupState(TypedDict):
+    ana_group: int
+    ana_state: AnaState
+
+
+class Listener(TypedDict):
+    address: Address
+    # With ana_reporting.
+    ana_states: NotRequired[list[AnaGroupState]]
+
+
+class NvmfDiscoveryAddReferral(TypedDict):
+    # The other target's address.
+    address: Address
+    # Tell hosts that it requires TLS.
+    secure_channel: bool
+    # The subsystem to point to. Left out, its discovery subsystem.
+    subnqn: NotRequired[str]

@@ -1,0 +1,20 @@
+"""The sentences about a parameter that docstrings, --help and the reference share."""
+
+import json
+
+from .model import Field
+
+UNUSED = "Unused: accepted for SPDK's clients, and has no effect."
+
+
+def meaning(field: Field) -> str:
+    if field.unused:
+        return f"{field.help} {UNUSED}".strip()
+    if field.must_be_off:
+        return f"{field.help} Must be off: {field.must_be_off}.".strip()
+    return field.help
+
+
+def meaning_and_default(field: Field) -> str:
+    default = "" if field.default is None else f" Default: {json.dumps(field.default)}."
+    return meaning(field) + default
