@@ -29,6 +29,8 @@ class Connection:
                 daemon, else the service's.
             timeout: Seconds that each call may take; None waits for ever.
         """
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be above 0, or None to wait for ever, not {timeout}")
         self.timeout = timeout
         self._last_id = 0
         self._stream: socket.socket | None
@@ -92,15 +94,16 @@ class Connection:
         return request
 
     def _outcome(self, request: dict[str, Any], reply: object) -> Any:
+        call = (request["method"], request.get("params"), request["id"])
         match reply:
             case {"error": {"code": int(code), "message": str(message)}, "id": None}:
                 # The daemon could not read the request at all, and will hang up.
                 self.close()
-                return RpcError(code, message, request["method"], request.get("params"))
+                return RpcError(code, message, *call)
             case {"id": id_} if id_ is None or id_ != request["id"]:
                 pass
             case {"error": {"code": int(code), "message": str(message)}}:
-                return RpcError(code, message, request["method"], request.get("params"))
+                return RpcError(code, message, *call)
             case {"result": result, "id": _}:
                 return result
         raise self._not_a_reply(reply)
@@ -140,6 +143,7 @@ class Connection:
 
 def _send_and_receive(stream: socket.socket, text: bytes, timeout: float | None) -> bytearray:
     started = time.monotonic()
+    timeout = None if timeout is None else min(timeout, sockets.LONGEST_WAIT)
     stream.settimeout(timeout)
     # A daemon that refuses a request says why before it hangs up, so read on.
     with contextlib.suppress(ConnectionError):

@@ -8,12 +8,20 @@ class BasaltError(Exception):
 class RpcError(BasaltError):
     """The daemon refused a call. The code is JSON-RPC's, or a negative errno."""
 
-    def __init__(self, code: int, message: str, method: str = "", params: object = None) -> None:
-        super().__init__(code, message, method, params)
+    def __init__(
+        self,
+        code: int,
+        message: str,
+        method: str = "",
+        params: object = None,
+        request_id: int | None = None,
+    ) -> None:
+        super().__init__(code, message, method, params, request_id)
         self.code = code
         self.message = message
         self.method = method
         self.params = params
+        self.request_id = request_id
 
     def __str__(self) -> str:
         call = f"{self.method}: " if self.method else ""

@@ -8,6 +8,7 @@ from .errors import DaemonUnavailable
 
 SERVICE_SOCKET = "/run/basalt/rpc.sock"
 SHARED_TEMP = "/tmp"
+LONGEST_WAIT = 2e6  # seconds; poll() counts milliseconds in an int
 
 
 def candidates(path: str | os.PathLike[str] | None) -> list[str]:
@@ -49,7 +50,8 @@ def connect(paths: list[str], timeout: float | None) -> tuple[socket.socket, str
 def _limit_connect_time(stream: socket.socket, timeout: float | None) -> None:
     """With settimeout(), a Unix socket whose backlog is full would fail instead of waiting."""
     if timeout is not None:
-        timeval = struct.pack("ll", *divmod(max(1, int(timeout * 1e6)), 10**6))
+        microseconds = max(1, int(min(timeout, LONGEST_WAIT) * 10**6))
+        timeval = struct.pack("ll", *divmod(microseconds, 10**6))
         stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeval)
 
 

@@ -38,6 +38,7 @@ METHOD_KEYS: Keys = {
     "returns": str,
     "error": dict,
     "positional": str,
+    "cli_prints": bool,
     "example": dict,
 }
 FIELD_KEYS: Keys = {
@@ -184,6 +185,7 @@ class Loader:
             returns=prose(table.get("returns", "")),
             error=error,
             positional=tuple(table.get("positional", "").split()),
+            cli_prints=table.get("cli_prints", result is not None),
             example=table.get("example", {}),
         )
 

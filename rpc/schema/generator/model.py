@@ -118,6 +118,7 @@ class Method:
     returns: str
     error: ErrorOverride | None
     positional: tuple[str, ...]
+    cli_prints: bool  # whether the command line shows the result
     example: dict[str, Any]
 
 

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from . import c_api, c_rpc, py_methods, py_types
+from . import c_api, c_rpc, cli_table, py_methods, py_types, reference
 from .model import Method
 
 Files = dict[str, list[str]]
 
-# Each of these folders holds nothing but generated modules.
-PACKAGES = {
+# Each of these folders holds nothing but generated files.
+FOLDERS = {
+    "python_client/basalt/cli/tables": cli_table.tables,
     "python_client/basalt/methods": py_methods.modules,
     "python_client/basalt/types": py_types.modules,
 }
@@ -27,9 +28,9 @@ def c_files(methods: list[Method]) -> Files:
 
 def committed_files(methods: list[Method]) -> Files:
     """Kept in the repository, relative to its root."""
-    files: Files = {}
-    for folder, modules in PACKAGES.items():
-        files |= {f"{folder}/{name}": lines for name, lines in modules(methods).items()}
+    files = {"docs/rpc.md": reference.page(methods)}
+    for folder, generate in FOLDERS.items():
+        files |= {f"{folder}/{name}": lines for name, lines in generate(methods).items()}
     return files
 
 
@@ -48,8 +49,8 @@ def outdated(root: Path, files: Files) -> Files:
 
 
 def orphans(root: Path, files: Files) -> list[str]:
-    """Generated modules that the schema no longer calls for."""
-    found = (f"{folder}/{path.name}" for folder in PACKAGES for path in root.glob(f"{folder}/*.py"))
+    """Generated files that the schema no longer calls for."""
+    found = (f"{folder}/{path.name}" for folder in FOLDERS for path in root.glob(f"{folder}/*.*"))
     return sorted(name for name in found if name not in files)
 
 

@@ -1,0 +1,1 @@
+"""The command line, which is installed as rpc.py and as basalt."""

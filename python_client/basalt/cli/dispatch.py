@@ -1,0 +1,29 @@
+"""Runs one subcommand."""
+
+from . import method_commands, table
+from .options import CONFIG_COMMANDS
+from .output import print_request, print_result
+from .session import Session
+from .usage import PROGRAM, UsageError, hint
+
+
+def parse_call(words: list[str]) -> method_commands.Call:
+    name, *arguments = words
+    commands = table.commands()
+    if name not in commands:
+        nearest = hint(name, [*commands, *CONFIG_COMMANDS])
+        raise UsageError(f'there is no command "{name}"{nearest}; {PROGRAM} -h lists them')
+    return method_commands.parse(commands[name], arguments)
+
+
+def run(session: Session, words: list[str]) -> None:
+    if words[0] in CONFIG_COMMANDS:
+        from . import config_commands  # most calls need not load it
+
+        config_commands.run(session, words[0], words[1:])
+        return
+    method, params, output = parse_call(words)
+    if session.options.dry_run:
+        print_request({"method": method, "params": params})
+    else:
+        print_result(session.call(method, params), output)
