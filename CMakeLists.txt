@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(basalt VERSION 0.1.0 LANGUAGES C)
+
+option(BASALT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+include(CTest)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+# Assertions stay on: to stop is better than to store the wrong thing.
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+if(NOT CMAKE_BUILD_TYPE)
+	set(CMAKE_BUILD_TYPE Release)
+endif()
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes
+	-Wstrict-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
+	-fno-strict-aliasing -fstack-protector-strong -fstack-clash-protection)
+if(BASALT_SANITIZE)
+	add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+		-fno-omit-frame-pointer)
+	add_link_options(-fsanitize=address,undefined)
+else()
+	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Python3 3.11 REQUIRED)
+foreach(library jansson libbsd libisal liburing libuv numa uuid)
+	pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
+endforeach()
+
+# Linked statically, since the shared library loads every installed driver at each start.
+pkg_check_modules(dpdk REQUIRED libdpdk>=22.11)
+add_library(dpdk INTERFACE)
+target_include_directories(dpdk SYSTEM INTERFACE ${dpdk_INCLUDE_DIRS})
+target_compile_options(dpdk INTERFACE ${dpdk_CFLAGS_OTHER})
+target_link_directories(dpdk INTERFACE ${dpdk_LIBRARY_DIRS})
+target_link_libraries(dpdk INTERFACE :librte_eal.a :librte_telemetry.a :librte_kvargs.a
+	PkgConfig::jansson PkgConfig::libbsd PkgConfig::numa)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/daemon ${generated})
+file(GLOB_RECURSE schema CONFIGURE_DEPENDS rpc/schema/*.toml rpc/schema/*.py)
+add_custom_command(
+	OUTPUT ${generated}/api/api.h ${generated}/api/api.c
+		${generated}/rpc/handlers.h ${generated}/rpc/types.c ${generated}/rpc/invoke.c
+	COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/rpc/schema/generate.py --c ${generated}
+	DEPENDS ${schema})
+add_library(api STATIC ${generated}/api/api.c)
+
+# Each folder is one library, and links only what lies below it.
+function(basalt_library name folder)
+	file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+	add_library(${name} STATIC ${sources})
+	target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+basalt_library(core daemon/core api dpdk PkgConfig::libuv PkgConfig::uuid)
+basalt_library(bdev daemon/bdev core)
+basalt_library(bdev_null bdev_modules/null bdev)
+basalt_library(bdev_malloc bdev_modules/malloc bdev)
+basalt_library(bdev_delay bdev_modules/delay bdev)
+basalt_library(bdev_error bdev_modules/error bdev)

@@ -1,0 +1,21 @@
+/*
+ * Each reactor's pool of I/O buffers. It grows on demand and shrinks when idle. A buffer is
+ * aligned to its size rounded up to a power of two, holds whatever was in it last, and goes back
+ * on the reactor that it came from.
+ */
+#pragma once
+
+#include "core/util.h"
+
+enum { BUFFER_MAX_BYTES = 1 * MIB };
+
+void buffer_pool_start(size_t limit_bytes);
+void buffer_pool_stop(void);
+
+/* NULL when the pool is at its limit: wait, and take on no more work. */
+void *buffer_take(size_t bytes);
+/* May pass the limit, for work that is already accepted. NULL only when the machine refuses. */
+void *buffer_take_urgent(size_t bytes);
+void buffer_release(void *buffer);
+
+size_t buffer_bytes_in_use(void);

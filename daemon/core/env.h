@@ -1,0 +1,20 @@
+/* Brings up DPDK and the reactors. The thread that does so becomes the control thread. */
+#pragma once
+
+#include <sched.h>
+
+#include "core/error.h"
+
+struct env_options {
+	const char *cores;   /* a hexadecimal mask or a list such as [0,2-3]; NULL for one core */
+	size_t buffer_bytes; /* for all reactors together; 0 for the default */
+	bool no_hugepages;
+};
+
+int env_start(const struct env_options *options, struct error *error);
+void env_stop(void);
+
+/* The cores that have no reactor, or all of them if each has one. */
+const cpu_set_t *env_spare_cpus(void);
+
+int env_parse_cores(const char *text, cpu_set_t *cores, struct error *error);

@@ -1,0 +1,189 @@
+#include "core/memory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/mman.h>
+#include <numa.h>
+#include <numaif.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Left to the daemon and the rest of the machine when a RAM disk takes all it may. */
+enum { RESERVE_BYTES = 64 * MIB };
+
+static bool use_hugepages;
+/* Granted to creations still under way, and so perhaps not yet counted by the kernel. */
+static atomic_size_t promised_bytes;
+
+void memory_use_hugepages(bool use)
+{
+	use_hugepages = use;
+}
+
+const void *memory_zeroes(void)
+{
+	/* Never written, so every page of it is the kernel's one zero page. */
+	static _Alignas(PAGE_BYTES) char zeroes[ZERO_BYTES];
+
+	return zeroes;
+}
+
+static void *map_aligned(size_t bytes, int flags, int fd)
+{
+	size_t span = bytes + HUGE_PAGE_BYTES;
+	char *start = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (start == MAP_FAILED)
+		return NULL;
+
+	size_t lead = -(uintptr_t)start % HUGE_PAGE_BYTES;
+	if (mmap(start + lead, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0) ==
+	    MAP_FAILED) {
+		munmap(start, span);
+		return NULL;
+	}
+	if (lead)
+		munmap(start, lead);
+	munmap(start + lead + bytes, HUGE_PAGE_BYTES - lead);
+	madvise(start + lead, bytes, MADV_HUGEPAGE);
+	return start + lead;
+}
+
+void *memory_map_slab(void)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	if (use_hugepages) {
+		void *slab = mmap(NULL, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+				  flags | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+
+		/* A control group's limit strikes only at the first touch, and then as SIGBUS. */
+		if (slab != MAP_FAILED && madvise(slab, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) == 0)
+			return slab;
+		if (slab != MAP_FAILED)
+			memory_unmap_slab(slab);
+	}
+	return map_aligned(HUGE_PAGE_BYTES, flags, -1);
+}
+
+void memory_unmap_slab(void *slab)
+{
+	munmap(slab, HUGE_PAGE_BYTES);
+}
+
+/* The number after `key` at the start of a line, or `otherwise`. */
+static size_t read_figure(const char *folder, const char *name, const char *key, size_t otherwise)
+{
+	char path[PATH_MAX + 32], line[256];
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return otherwise;
+	while (fgets(line, sizeof(line), file)) {
+		if (strncmp(line, key, strlen(key)) == 0) {
+			char *end;
+			size_t figure = strtoull(line + strlen(key), &end, 10);
+
+			otherwise = end > line + strlen(key) ? figure : otherwise;
+			break;
+		}
+	}
+	fclose(file);
+	return otherwise;
+}
+
+/* The least room in our control group or any above it. Their file cache can be reclaimed. */
+static size_t cgroup_available(void)
+{
+	char folder[PATH_MAX] = "/sys/fs/cgroup";
+	char line[PATH_MAX / 2];
+	size_t root_length = strlen(folder);
+	size_t least = SIZE_MAX;
+	FILE *file = fopen("/proc/self/cgroup", "re");
+
+	if (!file)
+		return least;
+	while (fgets(line, sizeof(line), file))
+		if (strncmp(line, "0::", 3) == 0)
+			snprintf(folder + root_length, sizeof(folder) - root_length, "%.*s",
+				 (int)strcspn(line + 3, "\n"), line + 3);
+	fclose(file);
+
+	for (; strlen(folder) >= root_length; *strrchr(folder, '/') = '\0') {
+		size_t limit = read_figure(folder, "memory.max", "", SIZE_MAX);
+		size_t used = read_figure(folder, "memory.current", "", 0);
+		size_t cache = read_figure(folder, "memory.stat", "inactive_file ", 0) +
+			       read_figure(folder, "memory.stat", "active_file ", 0);
+
+		used -= MIN(used, cache);
+		least = MIN(least, limit - MIN(limit, used));
+	}
+	return least;
+}
+
+size_t memory_available(void)
+{
+	size_t machine = read_figure("/proc", "meminfo", "MemAvailable:", 0) * KIB;
+	size_t group = cgroup_available();
+	size_t available = MIN(machine, group);
+
+	return available - MIN(available, (size_t)RESERVE_BYTES);
+}
+
+static int create_resident(struct shared_memory *memory, unsigned int flags, int numa_node)
+{
+	memory->fd = memfd_create("basalt-ram-disk", MFD_CLOEXEC | flags);
+	if (memory->fd < 0)
+		return -errno;
+	if (ftruncate(memory->fd, (off_t)memory->bytes) ||
+	    !(memory->base = map_aligned(memory->bytes, MAP_SHARED, memory->fd))) {
+		close(memory->fd);
+		return -ENOMEM;
+	}
+	if (numa_node >= 0 && numa_node < (int)sizeof(long) * CHAR_BIT)
+		mbind(memory->base, memory->bytes, MPOL_PREFERRED,
+		      &(unsigned long){1UL << numa_node}, sizeof(long) * CHAR_BIT + 1, 0);
+
+	/* A page at a time, since each call holds the address-space lock that reactors need. */
+	for (size_t at = 0; at < memory->bytes; at += HUGE_PAGE_BYTES) {
+		char *page = (char *)memory->base + at;
+		size_t bytes = MIN(memory->bytes - at, HUGE_PAGE_BYTES);
+
+		/* Shared memory gets transparent huge pages only when asked in this way. */
+		if (!flags && madvise(page, PAGE_BYTES, MADV_POPULATE_WRITE) == 0)
+			madvise(page, bytes, MADV_COLLAPSE);
+		if (madvise(page, bytes, MADV_POPULATE_WRITE)) {
+			shared_memory_destroy(memory);
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+int shared_memory_create(struct shared_memory *memory, size_t bytes, int numa_node)
+{
+	if (bytes > SIZE_MAX >> 12)
+		return -ENOMEM;
+	memory->bytes = roundup(bytes, HUGE_PAGE_BYTES);
+	if (use_hugepages && bytes >= HUGE_PAGE_BYTES &&
+	    create_resident(memory, MFD_HUGETLB | MAP_HUGE_2MB, numa_node) == 0)
+		return 0;
+
+	memory->bytes = bytes = roundup(bytes, PAGE_BYTES);
+	size_t promised = atomic_fetch_add(&promised_bytes, bytes) + bytes;
+	int rc = promised > memory_available() ? -ENOMEM : create_resident(memory, 0, numa_node);
+	atomic_fetch_sub(&promised_bytes, bytes);
+	return rc;
+}
+
+void shared_memory_destroy(struct shared_memory *memory)
+{
+	/* In pieces, for the same lock. Closing, which frees the pages, does not take it. */
+	for (size_t at = 0; at < memory->bytes; at += 32 * MIB)
+		munmap((char *)memory->base + at, MIN(memory->bytes - at, 32 * MIB));
+	close(memory->fd);
+}

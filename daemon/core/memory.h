@@ -1,0 +1,32 @@
+/* The large mappings that data lives in. Each is aligned to a huge page, and uses them if it can.
+ */
+#pragma once
+
+#include "core/util.h"
+
+void memory_use_hugepages(bool use);
+
+/* One private huge page's worth, or NULL. Never blocks for long. */
+void *memory_map_slab(void);
+void memory_unmap_slab(void *slab);
+
+/* Zeroed, resident memory behind a descriptor, which another process could be given. */
+struct shared_memory {
+	void *base;
+	size_t bytes;
+	int fd;
+};
+
+/*
+ * Both block; run them on a worker. `numa_node` is a preference, or -1. More than
+ * memory_available() is refused with -ENOMEM, where the kernel would kill a process instead.
+ */
+int shared_memory_create(struct shared_memory *memory, size_t bytes, int numa_node);
+void shared_memory_destroy(struct shared_memory *memory);
+
+/* Ordinary memory that the machine, and our control group, can still give. */
+size_t memory_available(void);
+
+/* Read-only zeroes, aligned for any device. */
+enum { ZERO_BYTES = 1 * MIB };
+const void *memory_zeroes(void);

@@ -1,0 +1,143 @@
+/*
+ * A reactor is one thread's event loop. It polls while it has work and sleeps when it has none.
+ * The control thread has one too, driven from libuv, so all of this works there as well.
+ *
+ * Every callback runs on the reactor that it was registered on. Only reactor_send() and the
+ * reactor_call() family cross threads.
+ */
+#pragma once
+
+#include <bsd/sys/tree.h>
+#include <sys/epoll.h>
+
+#include "core/ticks.h"
+#include "core/util.h"
+
+enum { REACTORS_MAX = 127, REACTOR_EVENT_BATCH = 64 };
+
+/* Lives in the object that it is about, so that sending can neither fail nor allocate. */
+struct message {
+	struct message *next;
+	void (*run)(struct message *message);
+};
+
+/* Runs when the current callback has returned, before the reactor does anything else. */
+struct deferred {
+	TAILQ_ENTRY(deferred) link;
+	void (*run)(struct deferred *deferred);
+	bool queued;
+};
+
+struct timer {
+	RB_ENTRY(timer) node;
+	void (*expired)(struct timer *timer);
+	uint64_t deadline;
+	bool armed;
+};
+
+/* A level-triggered descriptor. */
+struct watch {
+	void (*ready)(struct watch *watch, uint32_t events);
+	int fd;
+	uint32_t events;
+};
+
+/*
+ * Called each turn while the reactor is awake; returns whether it found work. It does not keep
+ * the reactor awake, so its source needs a watch as well.
+ */
+struct poller {
+	TAILQ_ENTRY(poller) link;
+	bool (*poll)(struct poller *poller);
+	bool active;
+};
+
+struct reactor {
+	/* Written by other threads. */
+	_Alignas(CACHE_LINE_BYTES) struct message *_Atomic mailbox;
+	atomic_bool sleeping;
+
+	/* Fixed before the thread starts. */
+	_Alignas(CACHE_LINE_BYTES) unsigned int index;
+	int cpu;
+	int numa_node;
+	int epoll_fd;
+	struct watch doorbell;
+	struct watch alarm;
+
+	/* Owned by the reactor's thread. */
+	uint64_t now;
+	TAILQ_HEAD(, deferred) deferred;
+	TAILQ_HEAD(, poller) pollers;
+	struct poller *next_poller;
+	RB_HEAD(timer_tree, timer) timers;
+	uint64_t first_deadline;
+	uint64_t alarm_deadline;
+	struct epoll_event events[REACTOR_EVENT_BATCH];
+	int event_count;
+	uint64_t spin_ticks;
+	uint64_t started_at;
+	uint64_t busy_ticks;
+	unsigned int timer_count;
+	pid_t thread_id;
+	bool stopping;
+};
+
+extern _Thread_local struct reactor *this_reactor;
+extern struct reactor control_reactor;
+extern struct reactor reactors[REACTORS_MAX];
+extern unsigned int reactor_count;
+
+static inline bool on_control_thread(void)
+{
+	return this_reactor == &control_reactor;
+}
+
+int reactor_init(struct reactor *reactor);
+/* Makes the calling thread the reactor's own. */
+void reactor_adopt(struct reactor *reactor);
+/* Polls and sleeps until `stopping` is set. */
+void reactor_run(void);
+
+/*
+ * For a thread that runs another loop: wait there for `epoll_fd`, call reactor_settle() before
+ * each wait, and reactor_turn() when it is readable.
+ */
+void reactor_settle(void);
+bool reactor_turn(void);
+
+/* Any thread may send. One sender's messages arrive in order. */
+void reactor_send(struct reactor *reactor, struct message *message);
+
+/*
+ * The control thread runs a short function on one reactor, or on all at once, and blocks until it
+ * has run. Reactors never block, so this takes one turn, and no other task can change the object
+ * graph meanwhile.
+ */
+void reactor_call(struct reactor *reactor, void (*function)(void *), void *argument);
+void reactors_call(void (*function)(void *), void *argument);
+/* Returns when no reactor still uses a pointer, or lent memory, that it took before the call. */
+void reactors_synchronize(void);
+
+static inline void deferred_schedule(struct deferred *deferred)
+{
+	if (deferred->queued)
+		return;
+	deferred->queued = true;
+	TAILQ_INSERT_TAIL(&this_reactor->deferred, deferred, link);
+}
+
+void deferred_cancel(struct deferred *deferred);
+
+/* Arming an armed timer moves it. */
+void timer_arm(struct timer *timer, uint64_t deadline);
+void timer_cancel(struct timer *timer);
+
+int watch_start(struct watch *watch, uint32_t events);
+void watch_change(struct watch *watch, uint32_t events);
+/* No callback follows, not even for an event that the reactor has already collected. */
+void watch_stop(struct watch *watch);
+
+/* Both may be repeated, and may be called from a poller. */
+void poller_start(struct poller *poller);
+void poller_stop(struct poller *poller);

@@ -1,0 +1,239 @@
+#include "core/task.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+enum { STACK_BYTES = 256 * KIB, SPARE_STACKS = 8 };
+
+/* Lies at the top of its own stack mapping, whose lowest page is a guard. */
+struct task {
+	ucontext_t context;
+	ucontext_t resumer;
+	const void *resumer_stack;
+	size_t resumer_stack_bytes;
+	void (*function)(void *);
+	void *argument;
+	struct reactor *reactor;
+	struct message wake;
+	struct task *next_spare;
+	bool finished;
+};
+
+struct event_waiter {
+	LIST_ENTRY(event_waiter) link;
+	LIST_ENTRY(event_waiter) cancel_link;
+	struct task *task;
+	struct timer timeout;
+	int result;
+	bool cancellable;
+};
+
+static _Thread_local struct {
+	struct task *current;
+	struct task *spares;
+	unsigned int spare_count;
+	unsigned int live_count;
+	struct event one_finished;
+	LIST_HEAD(, event_waiter) cancellable;
+	bool cancelled;
+} tasks;
+
+#ifdef __SANITIZE_ADDRESS__
+#define ANNOUNCE_SWITCH __sanitizer_start_switch_fiber
+#define CONFIRM_SWITCH __sanitizer_finish_switch_fiber
+#else
+#define ANNOUNCE_SWITCH(saved, stack, bytes) ((void)(saved))
+#define CONFIRM_SWITCH(saved, stack, bytes) ((void)(saved))
+#endif
+
+static char *stack_of(struct task *task)
+{
+	return (char *)(task + 1) - STACK_BYTES;
+}
+
+static struct task *take_stack(void)
+{
+	struct task *task = tasks.spares;
+
+	if (task) {
+		tasks.spares = task->next_spare;
+		tasks.spare_count--;
+		return task;
+	}
+
+	char *stack = mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (stack == MAP_FAILED)
+		return NULL;
+	if (mprotect(stack, PAGE_BYTES, PROT_NONE)) {
+		munmap(stack, STACK_BYTES);
+		return NULL;
+	}
+	return (struct task *)(stack + STACK_BYTES) - 1;
+}
+
+static void retire(struct task *task)
+{
+	ASAN_UNPOISON_MEMORY_REGION(stack_of(task), STACK_BYTES);
+	if (tasks.spare_count < SPARE_STACKS) {
+		task->next_spare = tasks.spares;
+		tasks.spares = task;
+		tasks.spare_count++;
+	} else {
+		munmap(stack_of(task), STACK_BYTES);
+	}
+	tasks.live_count--;
+	event_signal(&tasks.one_finished);
+}
+
+static void resume(struct task *task)
+{
+	struct task *outer = tasks.current;
+	void *saved = NULL;
+
+	tasks.current = task;
+	ANNOUNCE_SWITCH(&saved, stack_of(task), STACK_BYTES);
+	swapcontext(&task->resumer, &task->context);
+	CONFIRM_SWITCH(saved, NULL, NULL);
+	tasks.current = outer;
+	if (task->finished)
+		retire(task);
+}
+
+void task_wake_await(void)
+{
+	struct task *task = task_current();
+	void *saved = NULL;
+
+	ANNOUNCE_SWITCH(task->finished ? NULL : &saved, task->resumer_stack,
+			task->resumer_stack_bytes);
+	swapcontext(&task->context, &task->resumer);
+	CONFIRM_SWITCH(saved, &task->resumer_stack, &task->resumer_stack_bytes);
+}
+
+static void enter(void)
+{
+	struct task *task = tasks.current;
+
+	CONFIRM_SWITCH(NULL, &task->resumer_stack, &task->resumer_stack_bytes);
+	task->function(task->argument);
+	task->finished = true;
+	task_wake_await();
+}
+
+static void on_wake(struct message *message)
+{
+	resume(CONTAINER_OF(message, struct task, wake));
+}
+
+int task_start(void (*function)(void *), void *argument)
+{
+	struct task *task = take_stack();
+
+	if (!task)
+		return -ENOMEM;
+	*task = (struct task){
+		.function = function,
+		.argument = argument,
+		.reactor = this_reactor,
+		.wake.run = on_wake,
+	};
+	getcontext(&task->context);
+	task->context.uc_stack.ss_sp = stack_of(task) + PAGE_BYTES;
+	task->context.uc_stack.ss_size = STACK_BYTES - PAGE_BYTES - sizeof(*task);
+	makecontext(&task->context, enter, 0);
+	/* Left set, this makes AddressSanitizer forget the stack's red zones at each switch. */
+	task->context.uc_stack = (stack_t){0};
+	tasks.live_count++;
+	resume(task);
+	return 0;
+}
+
+struct task *task_current(void)
+{
+	assert(tasks.current);
+	return tasks.current;
+}
+
+void task_wake(struct task *task)
+{
+	reactor_send(task->reactor, &task->wake);
+}
+
+static void end_wait(struct event_waiter *waiter, int result)
+{
+	LIST_REMOVE(waiter, link);
+	if (waiter->cancellable)
+		LIST_REMOVE(waiter, cancel_link);
+	timer_cancel(&waiter->timeout);
+	waiter->result = result;
+	task_wake(waiter->task);
+}
+
+void event_signal(struct event *event)
+{
+	struct event_waiter *waiter, *next;
+
+	LIST_FOREACH_SAFE(waiter, &event->waiters, link, next)
+		end_wait(waiter, 0);
+}
+
+void event_await(struct event *event)
+{
+	struct event_waiter waiter = {.task = task_current()};
+
+	LIST_INSERT_HEAD(&event->waiters, &waiter, link);
+	task_wake_await();
+}
+
+static void on_timeout(struct timer *timer)
+{
+	end_wait(CONTAINER_OF(timer, struct event_waiter, timeout), -ETIMEDOUT);
+}
+
+int event_until_await(struct event *event, uint64_t deadline)
+{
+	struct event_waiter waiter = {
+		.task = task_current(),
+		.timeout.expired = on_timeout,
+		.cancellable = true,
+	};
+
+	if (tasks.cancelled)
+		return -ECANCELED;
+	LIST_INSERT_HEAD(&event->waiters, &waiter, link);
+	LIST_INSERT_HEAD(&tasks.cancellable, &waiter, cancel_link);
+	if (deadline != TICKS_NEVER)
+		timer_arm(&waiter.timeout, deadline);
+	task_wake_await();
+	return waiter.result;
+}
+
+void tasks_cancel_waits(void)
+{
+	struct event_waiter *waiter, *next;
+
+	tasks.cancelled = true;
+	LIST_FOREACH_SAFE(waiter, &tasks.cancellable, cancel_link, next)
+		end_wait(waiter, -ECANCELED);
+}
+
+void tasks_finish_await(void)
+{
+	while (tasks.live_count > 1)
+		event_await(&tasks.one_finished);
+}
+
+void task_lock_await(struct task_lock *lock)
+{
+	while (lock->held)
+		event_await(&lock->released);
+	lock->held = true;
+}
+
+void task_unlock(struct task_lock *lock)
+{
+	lock->held = false;
+	event_signal(&lock->released);
+}

@@ -1,0 +1,41 @@
+/*
+ * Tasks are stackful coroutines, so that an operation of several steps reads top to bottom.
+ * A task never leaves its thread. A function that can suspend has a name ending in _await; across
+ * such a call other tasks run, and any object that is not held may change or go.
+ */
+#pragma once
+
+#include "core/reactor.h"
+
+struct task;
+
+/* Runs `function` at once, up to its first suspension. Fails only for lack of memory. */
+int task_start(void (*function)(void *), void *argument);
+struct task *task_current(void);
+
+/* Each suspension is ended by exactly one wake, which any thread may send. */
+void task_wake_await(void);
+void task_wake(struct task *task);
+
+/* Something that tasks of one thread wait for. Wake-ups prove nothing: check again in a loop. */
+struct event {
+	LIST_HEAD(, event_waiter) waiters;
+};
+
+void event_signal(struct event *event);
+void event_await(struct event *event);
+/* Returns 0, -ETIMEDOUT, or -ECANCELED once this thread has called tasks_cancel_waits(). */
+int event_until_await(struct event *event, uint64_t deadline);
+void tasks_cancel_waits(void);
+
+/* Suspends until every other task of this thread has ended. */
+void tasks_finish_await(void);
+
+/* Serialises the tasks of one thread. A zeroed lock is free. */
+struct task_lock {
+	struct event released;
+	bool held;
+};
+
+void task_lock_await(struct task_lock *lock);
+void task_unlock(struct task_lock *lock);

@@ -1,0 +1,51 @@
+#include "core/worker.h"
+
+#include <string.h>
+
+#include "core/env.h"
+#include "core/task.h"
+
+enum { WORKER_STACK_BYTES = 256 * KIB };
+
+int worker_spawn(void *(*function)(void *), void *argument)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+	pthread_attr_setaffinity_np(&attributes, sizeof(cpu_set_t), env_spare_cpus());
+	int rc = -pthread_create(&thread, &attributes, function, argument);
+	pthread_attr_destroy(&attributes);
+	return rc;
+}
+
+struct errand {
+	int (*function)(void *);
+	void *argument;
+	struct task *waiter;
+	int result;
+};
+
+static void *run_errand(void *argument)
+{
+	struct errand *errand = argument;
+
+	errand->result = errand->function(errand->argument);
+	task_wake(errand->waiter);
+	return NULL;
+}
+
+int worker_run_await(int (*function)(void *), void *argument, struct error *error)
+{
+	struct errand errand = {function, argument, task_current(), 0};
+	int rc = worker_spawn(run_errand, &errand);
+
+	if (rc)
+		return error_set(error, rc,
+				 "cannot start a thread (%s); raise the limit on tasks or memory",
+				 strerror(-rc));
+	task_wake_await();
+	return errand.result;
+}

@@ -1,0 +1,15 @@
+/* Workers are the threads that take whatever can block. They stay off the reactors' cores. */
+#pragma once
+
+#include <pthread.h>
+
+#include "core/error.h"
+
+/* Starts a detached thread. */
+int worker_spawn(void *(*function)(void *), void *argument);
+
+/*
+ * Runs `function` on a thread of its own and returns its result. No pool is shared, so a call
+ * that hangs delays no other. `error` is filled in only if the thread cannot start.
+ */
+int worker_run_await(int (*function)(void *), void *argument, struct error *error);
