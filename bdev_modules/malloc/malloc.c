@@ -1,0 +1,184 @@
+#include "bdev_modules/malloc/malloc.h"
+
+#include <numa.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bdev/module.h"
+#include "core/iov.h"
+#include "core/memory.h"
+#include "core/worker.h"
+
+/* The block layer zeroes anything longer, a step each turn. */
+enum { INLINE_ZEROING_BYTES = 128 * KIB };
+
+struct ram_disk {
+	struct bdev bdev;
+	struct shared_memory memory;
+};
+
+static char *memory_at(struct bdev *bdev, uint64_t offset)
+{
+	return (char *)CONTAINER_OF(bdev, struct ram_disk, bdev)->memory.base + offset;
+}
+
+static enum bdev_status submit(struct bdev_io *io)
+{
+	char *memory = memory_at(io->bdev, bdev_io_offset(io));
+
+	switch (io->op) {
+	case BDEV_READ:
+		iov_scatter(io->iov, io->iov_count, memory);
+		return BDEV_OK;
+	case BDEV_WRITE:
+		iov_gather(memory, io->iov, io->iov_count);
+		return BDEV_OK;
+	case BDEV_COMPARE:
+		return iov_equal(io->iov, io->iov_count, memory) ? BDEV_OK : BDEV_MISCOMPARE;
+	case BDEV_UNMAP:
+	case BDEV_WRITE_ZEROES:
+		if (bdev_io_bytes(io) > INLINE_ZEROING_BYTES)
+			return BDEV_UNSUPPORTED;
+		memset(memory, 0, bdev_io_bytes(io));
+		return BDEV_OK;
+	default:
+		return BDEV_OK; /* memory is the media, so there is nothing to flush */
+	}
+}
+
+static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool stable)
+{
+	return stable ? NULL : memory_at(bdev, offset);
+}
+
+static void describe(const struct bdev *bdev, struct api_sink *sink)
+{
+	const struct api_bdev_malloc_create params = {
+		.name = bdev->name,
+		.num_blocks = bdev->block_count,
+		.block_size = bdev->block_size,
+		.physical_block_size = bdev->physical_block_size,
+		.optimal_io_boundary = bdev->optimal_boundary,
+		.numa_id = bdev->numa_node,
+		.uuid = bdev->uuid,
+	};
+
+	api_emit_bdev_malloc_create(sink, &params);
+}
+
+static int free_memory(void *argument)
+{
+	shared_memory_destroy(argument);
+	return 0;
+}
+
+static void destroy_await(struct bdev *bdev)
+{
+	struct ram_disk *disk = CONTAINER_OF(bdev, struct ram_disk, bdev);
+
+	if (worker_run_await(free_memory, &disk->memory, &(struct error){0}))
+		free_memory(&disk->memory);
+	free(disk);
+}
+
+static const struct bdev_ops malloc_ops = {
+	.product_name = "Malloc disk",
+	.method_prefix = "bdev_malloc",
+	.submit = submit,
+	.lend = lend,
+	.describe = describe,
+	.destroy_await = destroy_await,
+};
+
+struct allocation {
+	struct ram_disk *disk;
+	struct error *error;
+};
+
+static int allocate_memory(void *argument)
+{
+	const struct allocation *allocation = argument;
+	struct ram_disk *disk = allocation->disk;
+	uint64_t bytes = disk->bdev.block_count * disk->bdev.block_size;
+	int rc = shared_memory_create(&disk->memory, bytes, disk->bdev.numa_node);
+
+	if (rc == -ENOMEM)
+		return error_set(allocation->error, rc,
+				 "%" PRIu64
+				 " MiB is more than the %zu MiB of memory available; ask "
+				 "for fewer blocks or free some",
+				 howmany(bytes, MIB), memory_available() / MIB);
+	if (rc)
+		return error_set(allocation->error, rc,
+				 "cannot open a descriptor for its memory; raise ulimit -n");
+	return 0;
+}
+
+static void choose_name(const char *wanted, char name[BDEV_NAME_MAX + 1])
+{
+	static unsigned int next_number;
+
+	if (wanted) {
+		snprintf(name, BDEV_NAME_MAX + 1, "%s", wanted);
+		return;
+	}
+	do
+		snprintf(name, BDEV_NAME_MAX + 1, "Malloc%u", next_number++);
+	while (bdev_check_name(name, &(struct error){0}) == -EEXIST);
+}
+
+int malloc_create_await(const struct api_bdev_malloc_create *params, char name[BDEV_NAME_MAX + 1],
+			struct error *error)
+{
+	int rc = params->name ? bdev_check_name(params->name, error) : 0;
+
+	if (rc)
+		return rc;
+
+	struct ram_disk *disk = malloc(sizeof(*disk));
+	if (!disk)
+		return error_no_memory(error);
+	disk->bdev = (struct bdev){
+		.ops = &malloc_ops,
+		.block_count = params->num_blocks,
+		.block_size = params->block_size,
+		.physical_block_size = params->physical_block_size,
+		.optimal_boundary = params->optimal_io_boundary,
+		.uuid = params->uuid,
+		.synchronous = true,
+		.can_unmap = true,
+		.unmap_zeroes = true,
+		.numa_node = params->numa_id,
+	};
+	if (params->numa_id < -1 || params->numa_id > numa_max_node())
+		rc = error_set(error, -EINVAL, "numa_id %d is no node here; give 0 to %d, or -1",
+			       params->numa_id, numa_max_node());
+	if (rc || (rc = bdev_check_geometry(&disk->bdev, error)) ||
+	    (rc = worker_run_await(allocate_memory, &(struct allocation){disk, error}, error))) {
+		free(disk);
+		return params->name ? error_prefix(error, rc, "RAM disk \"%s\": ", params->name)
+				    : error_prefix(error, rc, "the RAM disk: ");
+	}
+	choose_name(params->name, name);
+	if ((rc = bdev_register(&disk->bdev, name, error)))
+		destroy_await(&disk->bdev);
+	return rc;
+}
+
+int malloc_delete_await(const char *name, bool force, struct error *error)
+{
+	struct bdev *bdev;
+	int rc = bdev_find(name, &malloc_ops, &bdev, error);
+
+	if (rc)
+		return rc;
+
+	const char *host = bdev_connected_host(bdev);
+	if (host && !force)
+		return error_set(error, -EBUSY,
+				 "RAM disk \"%s\" is in use by host %s, through %s; disconnect the "
+				 "host, or give force to lose the data anyway",
+				 name, host, bdev->claim->owner);
+	return bdev_delete_await(name, &malloc_ops, error);
+}

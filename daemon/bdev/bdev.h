@@ -1,0 +1,87 @@
+/* Block devices by name, and who uses them. All of this belongs to the control thread. */
+#pragma once
+
+#include "api/api.h"
+#include "bdev/io.h"
+#include "core/arena.h"
+#include "core/error.h"
+#include "core/name_map.h"
+#include "core/task.h"
+
+enum { BDEV_NAME_MAX = 255, BDEV_MAX_BLOCK_BYTES = 128 * KIB, BDEVS_MAX = 65536 };
+
+struct bdev_ops;
+
+struct bdev {
+	/* Set by the module, and fixed once registered. Reactors read these. */
+	const struct bdev_ops *ops;
+	_Atomic uint64_t block_count; /* only ever grows, through bdev_grow() */
+	uint32_t block_size;
+	bool read_only;
+	bool synchronous;	      /* reads and writes end inside submit */
+	bool volatile_cache;	      /* a write is not durable before a flush */
+	bool can_unmap;		      /* otherwise an unmap does nothing, as the protocols allow */
+	bool unmap_zeroes;	      /* unmapped blocks read as zeroes */
+	uint32_t physical_block_size; /* 0 means the block size */
+	uint32_t optimal_boundary;    /* in blocks; 0 means none */
+	int numa_node;		      /* -1 means none */
+	struct uuid uuid;	      /* left zero, a random one */
+
+	/* The block layer's. */
+	struct bdev_channel *channels; /* one for each reactor */
+	char *name;
+	struct uuid_text alias;
+	struct name_entry by_name;
+	struct name_entry by_alias;
+	TAILQ_ENTRY(bdev) link;
+	struct bdev_claim *claim;
+	struct task_lock hold_lock;
+	bool locked;
+};
+
+/* In order of creation, so each device follows any that it is stacked on. */
+extern TAILQ_HEAD(bdev_list, bdev) bdevs;
+
+/* Finds by name or UUID. `kind`, unless NULL, is the module that it must belong to. */
+int bdev_find(const char *name, const struct bdev_ops *kind, struct bdev **bdev,
+	      struct error *error);
+/* The same, but gives the device until `deadline` to appear. */
+int bdev_find_await(const char *name, uint64_t deadline, struct bdev **bdev, struct error *error);
+
+/* Evicts its user, waits for its I/O and destroys it. */
+int bdev_delete_await(const char *name, const struct bdev_ops *kind, struct error *error);
+void bdevs_delete_all_await(void);
+
+void bdev_report(const struct bdev *bdev, struct arena *arena, struct api_bdev *report);
+void bdevs_describe(struct api_sink *sink);
+
+/* The sole right to submit I/O to a device. It lies in the object that uses the device. */
+struct bdev_claim {
+	const struct bdev_claim_ops *ops;
+	struct bdev *bdev;
+	char *owner;
+	bool releasing;
+};
+
+struct bdev_claim_ops {
+	/* The device is going. Releases the claim, or waits a while and is called again. */
+	void (*evict_await)(struct bdev_claim *claim);
+	void (*grown)(struct bdev_claim *claim);
+	/* The name of a connected host that can reach the device, or NULL. */
+	const char *(*connected_host)(const struct bdev_claim *claim);
+};
+
+/* `owner` completes the sentence "it is claimed by". */
+int bdev_claim(struct bdev *bdev, struct bdev_claim *claim, const char *owner, struct error *error);
+/* Call when no reactor will submit more. Aborts what is pending, and waits until it has ended. */
+void bdev_release_await(struct bdev_claim *claim);
+/* For a claim under which nothing was submitted. */
+void bdev_release_unused(struct bdev_claim *claim);
+const char *bdev_connected_host(const struct bdev *bdev);
+
+/*
+ * Returns when no I/O to the range is in flight on any reactor; more of it queues until
+ * bdev_unhold(). Holds of one device take turns. The caller holds the device's claim or lock.
+ */
+void bdev_hold_await(struct bdev *bdev, uint64_t first_block, uint64_t block_count);
+void bdev_unhold(struct bdev *bdev);

@@ -1,0 +1,58 @@
+#include "bdev/examine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "bdev/internal.h"
+
+struct allowed {
+	struct name_entry entry;
+	STAILQ_ENTRY(allowed) link;
+	char name[];
+};
+
+static bool automatically = true;
+static struct name_map allowed_names;
+static STAILQ_HEAD(, allowed) allowed_list = STAILQ_HEAD_INITIALIZER(allowed_list);
+static size_t allowed_count;
+
+void bdev_examine_automatically(bool automatic)
+{
+	automatically = automatic;
+}
+
+int bdev_examine_allow(const char *name, struct error *error)
+{
+	size_t size = strlen(name) + 1;
+
+	if (automatically)
+		return error_set(error, -EINVAL,
+				 "bdev \"%.300s\" needs no bdev_examine while bdev_auto_examine is "
+				 "on; bdev_set_options turns that off",
+				 name);
+	if (name_map_find(&allowed_names, name))
+		return 0;
+	if (size > BDEV_NAME_MAX + 1 || allowed_count == BDEVS_MAX)
+		return error_set(error, -EINVAL,
+				 "at most %d bdevs, with names of up to %d bytes, can be examined",
+				 BDEVS_MAX, BDEV_NAME_MAX);
+
+	struct allowed *allowed = malloc(sizeof(*allowed) + size);
+	if (!allowed)
+		return error_no_memory(error);
+	memcpy(allowed->name, name, size);
+	name_map_add(&allowed_names, &allowed->entry, allowed->name);
+	STAILQ_INSERT_TAIL(&allowed_list, allowed, link);
+	allowed_count++;
+	return 0;
+}
+
+void bdev_examine_describe(struct api_sink *sink)
+{
+	api_emit_bdev_set_options(sink, &(struct api_bdev_set_options){true, automatically});
+	if (automatically)
+		return;
+	for (const struct allowed *allowed = STAILQ_FIRST(&allowed_list); allowed;
+	     allowed = STAILQ_NEXT(allowed, link))
+		api_emit_bdev_examine(sink, &(struct api_bdev_examine){allowed->name});
+}

@@ -1,0 +1,139 @@
+#include "bdev/internal.h"
+
+static _Thread_local uint64_t pending_here;
+
+uint64_t bdev_pending_here(void)
+{
+	return pending_here;
+}
+
+/* One clock reading ends this I/O's latency and starts the next one's. */
+static void count_success(struct bdev_counter *counter, uint64_t bytes, uint64_t started_at)
+{
+	uint64_t now = ticks_now();
+	uint64_t ticks = now - started_at;
+
+	this_reactor->now = now;
+	counter->operations++;
+	counter->bytes += bytes;
+	counter->ticks += ticks;
+	counter->longest = MAX(counter->longest, ticks);
+	counter->shortest = MIN(counter->shortest - 1, ticks - 1) + 1;
+}
+
+static void count(const struct bdev_io *io, enum bdev_status status)
+{
+	struct bdev_stats *stats = &io->channel->stats;
+
+	if (LIKELY(status == BDEV_OK))
+		count_success(&stats->by_op[io->op], bdev_io_bytes(io), io->started_at);
+	else if (status != BDEV_MISCOMPARE && status != BDEV_ABORTED)
+		stats->failures++;
+}
+
+static bool in_range(const struct bdev *bdev, uint64_t first, uint64_t count)
+{
+	uint64_t size = LOAD_RELAXED(&bdev->block_count);
+
+	return first <= size && count <= size - first;
+}
+
+enum bdev_status bdev_start(struct bdev_io *io)
+{
+	enum bdev_status status = io->bdev->ops->submit(io);
+
+	if (UNLIKELY(status == BDEV_UNSUPPORTED))
+		status = bdev_emulate(io);
+	if (status == BDEV_PENDING) {
+		TAILQ_INSERT_TAIL(&io->channel->in_flight, io, link);
+		pending_here++;
+	} else {
+		count(io, status);
+	}
+	return status;
+}
+
+enum bdev_status bdev_submit(struct bdev_io *io)
+{
+	const struct bdev *bdev = io->bdev;
+	struct bdev_channel *channel = bdev_channel_here(bdev);
+
+	if (io->op == BDEV_FLUSH) {
+		io->first_block = 0;
+		io->block_count = LOAD_RELAXED(&bdev->block_count);
+	}
+	if (UNLIKELY(!in_range(bdev, io->first_block, io->block_count)))
+		return BDEV_OUT_OF_RANGE;
+	if (UNLIKELY(bdev->read_only) &&
+	    (io->op == BDEV_WRITE || io->op == BDEV_UNMAP || io->op == BDEV_WRITE_ZEROES))
+		return BDEV_READ_ONLY;
+	if (UNLIKELY(io->block_count == 0 || (io->op == BDEV_UNMAP && !bdev->can_unmap)))
+		return BDEV_OK;
+
+	io->channel = channel;
+	io->emulation = NULL;
+	io->internal = false;
+	io->delays_hold = false;
+	io->started_at = this_reactor->now;
+	io->queued = bdev_is_held(channel, io->first_block, io->block_count);
+	if (!io->queued)
+		return bdev_start(io);
+	TAILQ_INSERT_TAIL(&channel->queued, io, link);
+	return BDEV_PENDING;
+}
+
+void bdev_complete(struct bdev_io *io, enum bdev_status status)
+{
+	assert(status != BDEV_PENDING && io->channel->reactor == this_reactor);
+	if (!io->internal) {
+		TAILQ_REMOVE(&io->channel->in_flight, io, link);
+		pending_here--;
+		count(io, status);
+		if (UNLIKELY(io->delays_hold))
+			bdev_hold_io_ended(io->channel);
+	}
+	io->done(io, status);
+}
+
+static void complete_now(struct message *message)
+{
+	struct bdev_io *io = CONTAINER_OF(message, struct bdev_io, late_completion);
+
+	bdev_complete(io, io->late_status);
+}
+
+void bdev_complete_later(struct bdev_io *io, enum bdev_status status)
+{
+	io->late_status = status;
+	io->late_completion.run = complete_now;
+	reactor_send(io->channel->reactor, &io->late_completion);
+}
+
+/* An I/O that waits behind a hold is left alone, since holds are short. */
+void bdev_abort(struct bdev_io *io)
+{
+	if (io->emulation)
+		bdev_emulation_abort(io->emulation);
+	else if (!io->queued && io->bdev->ops->abort)
+		io->bdev->ops->abort(io);
+}
+
+bool bdev_completes_inline(const struct bdev *bdev)
+{
+	return bdev->synchronous && !bdev_channel_here(bdev)->held;
+}
+
+const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_count, bool stable)
+{
+	struct bdev_channel *channel = bdev_channel_here(bdev);
+	uint64_t bytes = block_count * bdev->block_size;
+
+	if (!bdev->ops->lend || !in_range(bdev, first_block, block_count) ||
+	    bdev_is_held(channel, first_block, block_count))
+		return NULL;
+
+	const void *memory = bdev->ops->lend(bdev, first_block * bdev->block_size, bytes, stable);
+	if (memory)
+		count_success(&channel->stats.by_op[BDEV_READ], bytes, this_reactor->now);
+	return memory;
+}

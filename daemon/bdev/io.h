@@ -1,0 +1,86 @@
+/* I/O to a block device. All of this runs on reactors, and an I/O ends where it was submitted. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "core/buffer.h"
+#include "core/reactor.h"
+
+struct bdev;
+struct bdev_channel;
+
+/* The most data that one read, write or compare may carry. */
+enum { BDEV_MAX_TRANSFER_BYTES = BUFFER_MAX_BYTES };
+
+enum bdev_op {
+	BDEV_READ,
+	BDEV_WRITE,
+	BDEV_UNMAP,
+	BDEV_WRITE_ZEROES,
+	BDEV_COMPARE,
+	BDEV_FLUSH, /* covers the whole device, whatever range is given */
+	BDEV_OP_COUNT
+};
+
+enum bdev_status {
+	BDEV_OK,
+	BDEV_PENDING,
+	BDEV_FAILED,
+	BDEV_OUT_OF_RANGE,
+	BDEV_READ_ONLY,
+	BDEV_NO_SPACE,
+	BDEV_NO_MEMORY,
+	BDEV_MISCOMPARE,
+	BDEV_ABORTED,
+	BDEV_NVME_STATUS, /* failed with the I/O's `nvme_status` */
+	BDEV_UNSUPPORTED, /* from a module only: asks the block layer to emulate the operation */
+};
+
+struct bdev_io {
+	/* Set by the submitter. Each segment is whole blocks, aligned as an I/O buffer is. */
+	struct bdev *bdev;
+	uint64_t first_block;
+	uint64_t block_count;
+	const struct iovec *iov;
+	void (*done)(struct bdev_io *io, enum bdev_status status);
+	unsigned int iov_count;
+	enum bdev_op op;
+	bool fua; /* on the media before it completes */
+
+	/* Private to the block layer. */
+	bool internal; /* a step of an emulation: neither counted nor held */
+	bool queued;
+	bool delays_hold;
+	enum bdev_status late_status;
+	struct bdev_channel *channel;
+	struct emulation *emulation;
+	uint64_t started_at;
+	TAILQ_ENTRY(bdev_io) link;
+	struct message late_completion;
+
+	uint16_t nvme_status; /* type in the high byte, code in the low */
+
+	/* The module's, while the I/O is with it. */
+	_Alignas(void *) char scratch[64];
+};
+
+/*
+ * Returns the I/O's final status, or BDEV_PENDING. Only then is `done` called: once, and never
+ * from inside a function of this header. The submitter must hold the device's claim.
+ */
+enum bdev_status bdev_submit(struct bdev_io *io);
+
+/* Asks that a pending I/O end soon. It still ends through `done`, and may succeed. */
+void bdev_abort(struct bdev_io *io);
+
+/*
+ * Whether a read, write or compare submitted now would end inside bdev_submit(). Its data may
+ * then be unaligned, and need not outlast the call.
+ */
+bool bdev_completes_inline(const struct bdev *bdev);
+
+/*
+ * Reads without copying: the device's own memory, good until the reactor's deferred work has run.
+ * Writes may change it meanwhile, unless `stable` is asked for. NULL means: submit a read instead.
+ */
+const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_count, bool stable);

@@ -1,0 +1,57 @@
+/* What a kind of device supplies, and what it may call. */
+#pragma once
+
+#include "bdev/bdev.h"
+
+struct bdev_ops {
+	const char *product_name;
+	const char *method_prefix; /* such as "bdev_null", for errors that name the cure */
+
+	/*
+	 * On a reactor. The range is checked, not empty and, if it is to change, writable. Returns
+	 * the final status, or BDEV_PENDING and completes the I/O after this call has returned.
+	 * Compare and write zeroes may get BDEV_UNSUPPORTED; so may unmap, to have zeroes written.
+	 */
+	enum bdev_status (*submit)(struct bdev_io *io);
+	/* Optional. May be repeated, and may end the I/O only through bdev_complete_later(). */
+	void (*abort)(struct bdev_io *io);
+	/* Optional. See bdev_borrow(). */
+	const void *(*lend)(struct bdev *bdev, uint64_t offset, size_t bytes, bool stable);
+
+	/* On the control thread. Emits the call that would create the device as it is now. */
+	void (*describe)(const struct bdev *bdev, struct api_sink *sink);
+	/* Optional. */
+	void (*report)(const struct bdev *bdev, struct api_driver_specific *details);
+	/* No I/O is left. Frees the device. */
+	void (*destroy_await)(struct bdev *bdev);
+};
+
+/* The checks of bdev_register(), for a module that must do slow work before it. */
+int bdev_check_name(const char *name, struct error *error);
+int bdev_check_geometry(const struct bdev *bdev, struct error *error);
+
+/* If this fails, the device is still the module's to free. */
+int bdev_register(struct bdev *bdev, const char *name, struct error *error);
+
+/* Tells the device's user too. Refuses to shrink. */
+int bdev_grow(struct bdev *bdev, uint64_t block_count, struct error *error);
+
+/* Finds a device and keeps it from being deleted or locked by another task until it is unlocked. */
+int bdev_lock_await(const char *name, const struct bdev_ops *kind, struct bdev **bdev,
+		    struct error *error);
+void bdev_unlock(struct bdev *bdev);
+
+/* Ends a pending I/O, on its own reactor. */
+void bdev_complete(struct bdev_io *io, enum bdev_status status);
+/* Ends it in its reactor's next turn. Any thread may call this, and so may submit and abort. */
+void bdev_complete_later(struct bdev_io *io, enum bdev_status status);
+
+static inline uint64_t bdev_io_offset(const struct bdev_io *io)
+{
+	return io->first_block * io->bdev->block_size;
+}
+
+static inline uint64_t bdev_io_bytes(const struct bdev_io *io)
+{
+	return io->block_count * io->bdev->block_size;
+}

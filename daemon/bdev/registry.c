@@ -1,0 +1,277 @@
+#include "bdev/internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "bdev/stack.h"
+#include "core/suggest.h"
+
+struct bdev_list bdevs = TAILQ_HEAD_INITIALIZER(bdevs);
+struct event bdevs_changed;
+
+static struct name_map names;
+static struct name_map aliases;
+static size_t bdev_count;
+
+static struct bdev *look_up(const char *name)
+{
+	struct name_entry *entry = name_map_find(&names, name);
+	struct uuid uuid;
+
+	assert(on_control_thread());
+	if (entry)
+		return CONTAINER_OF(entry, struct bdev, by_name);
+	if (uuid_from_text(name, &uuid) &&
+	    (entry = name_map_find(&aliases, uuid_to_text(uuid).text)))
+		return CONTAINER_OF(entry, struct bdev, by_alias);
+	return NULL;
+}
+
+int bdev_find(const char *name, const struct bdev_ops *kind, struct bdev **bdev,
+	      struct error *error)
+{
+	struct suggestion suggestion = {.typed = name};
+	struct bdev *other;
+
+	*bdev = look_up(name);
+	if (*bdev && kind && (*bdev)->ops != kind) {
+		error_set(error, -ENODEV,
+			  "bdev \"%s\" is of the kind \"%s\", not \"%s\"; use the %s_ methods",
+			  name, (*bdev)->ops->product_name, kind->product_name,
+			  (*bdev)->ops->method_prefix);
+		return -ENODEV;
+	}
+	if (*bdev)
+		return 0;
+
+	TAILQ_FOREACH(other, &bdevs, link)
+		suggestion_offer(&suggestion, other->name);
+	error_set(error, -ENODEV, "bdev \"%.300s\" does not exist%s", name,
+		  suggestion.nearest ? suggestion_hint(&suggestion)
+				     : "; bdev_get_bdevs lists those that do");
+	return -ENODEV;
+}
+
+int bdev_find_await(const char *name, uint64_t deadline, struct bdev **bdev, struct error *error)
+{
+	int rc = 0;
+
+	while (rc == 0 && !look_up(name))
+		rc = event_until_await(&bdevs_changed, deadline);
+	return bdev_find(name, NULL, bdev, error) ? rc : 0;
+}
+
+int bdev_lock_await(const char *name, const struct bdev_ops *kind, struct bdev **bdev,
+		    struct error *error)
+{
+	int rc;
+
+	while ((rc = bdev_find(name, kind, bdev, error)) == 0 && (*bdev)->locked)
+		event_await(&bdevs_changed);
+	if (rc == 0)
+		(*bdev)->locked = true;
+	return rc;
+}
+
+void bdev_unlock(struct bdev *bdev)
+{
+	bdev->locked = false;
+	event_signal(&bdevs_changed);
+}
+
+int bdev_check_name(const char *name, struct error *error)
+{
+	const struct bdev *other = look_up(name);
+
+	if (!*name || strlen(name) > BDEV_NAME_MAX)
+		return error_set(error, -EINVAL, "a bdev's name must have 1 to %d bytes, not %zu",
+				 BDEV_NAME_MAX, strlen(name));
+	if (other)
+		return error_set(
+			error, -EEXIST,
+			"bdev \"%s\" already exists (%s); choose another name or delete it", name,
+			other->ops->product_name);
+	if (bdev_stack_is_waiting(name))
+		return error_set(error, -EEXIST,
+				 "bdev \"%s\" is waiting for its base; choose another name or "
+				 "delete it",
+				 name);
+	if (bdev_count >= BDEVS_MAX)
+		return error_set(error, -ENOSPC,
+				 "there are %d bdevs, which is the limit; delete one", BDEVS_MAX);
+	return 0;
+}
+
+static int check_capacity(uint64_t block_count, uint32_t block_size, struct error *error)
+{
+	if (block_count == 0)
+		return error_set(error, -EINVAL,
+				 "num_blocks is 0; a bdev needs at least one block");
+	if (block_count > INT64_MAX / block_size)
+		return error_set(error, -EINVAL,
+				 "%" PRIu64
+				 " blocks of %u bytes pass the limit of 8 EiB; give fewer",
+				 block_count, block_size);
+	return 0;
+}
+
+int bdev_check_geometry(const struct bdev *bdev, struct error *error)
+{
+	uint32_t size = bdev->block_size;
+
+	if (size == 0 || size % 512 || size > BDEV_MAX_BLOCK_BYTES)
+		return error_set(error, -EINVAL,
+				 "block_size %u is not a multiple of 512 from 512 to %d; 512 and "
+				 "4096 are usual",
+				 size, BDEV_MAX_BLOCK_BYTES);
+	if (bdev->physical_block_size % 512)
+		return error_set(error, -EINVAL, "physical_block_size %u is not a multiple of 512",
+				 bdev->physical_block_size);
+	return check_capacity(bdev->block_count, size, error);
+}
+
+static struct bdev_channel *create_channels(void)
+{
+	struct bdev_channel *channels =
+		aligned_alloc(CACHE_LINE_BYTES, reactor_count * sizeof(*channels));
+
+	for (unsigned int i = 0; channels && i < reactor_count; i++) {
+		channels[i] = (struct bdev_channel){.reactor = &reactors[i]};
+		TAILQ_INIT(&channels[i].in_flight);
+		TAILQ_INIT(&channels[i].queued);
+	}
+	return channels;
+}
+
+int bdev_register(struct bdev *bdev, const char *name, struct error *error)
+{
+	int rc = bdev_check_name(name, error);
+
+	if (rc)
+		return rc;
+	if ((rc = bdev_check_geometry(bdev, error)))
+		return error_prefix(error, rc, "bdev \"%s\": ", name);
+	if (!uuid_is_set(bdev->uuid))
+		bdev->uuid = uuid_random();
+	bdev->alias = uuid_to_text(bdev->uuid);
+
+	const struct bdev *twin = look_up(bdev->alias.text);
+	if (twin)
+		return error_set(error, -EEXIST,
+				 "bdev \"%s\" cannot have the UUID %s, which bdev \"%s\" has; give "
+				 "it another",
+				 name, bdev->alias.text, twin->name);
+
+	bdev->name = strdup(name);
+	bdev->channels = create_channels();
+	if (!bdev->name || !bdev->channels) {
+		free(bdev->name);
+		free(bdev->channels);
+		return error_no_memory(error);
+	}
+	name_map_add(&names, &bdev->by_name, bdev->name);
+	name_map_add(&aliases, &bdev->by_alias, bdev->alias.text);
+	TAILQ_INSERT_TAIL(&bdevs, bdev, link);
+	bdev_count++;
+	event_signal(&bdevs_changed);
+	bdev_stacks_attach(bdev);
+	return 0;
+}
+
+int bdev_grow(struct bdev *bdev, uint64_t block_count, struct error *error)
+{
+	if (block_count < bdev->block_count)
+		return error_set(error, -EINVAL,
+				 "bdev \"%s\" has %" PRIu64 " blocks and cannot shrink to %" PRIu64
+				 "; delete it and create it again",
+				 bdev->name, (uint64_t)bdev->block_count, block_count);
+	if (check_capacity(block_count, bdev->block_size, error))
+		return error_prefix(error, -EINVAL, "bdev \"%s\": ", bdev->name);
+	if (atomic_exchange(&bdev->block_count, block_count) < block_count && bdev->claim &&
+	    !bdev->claim->releasing)
+		bdev->claim->ops->grown(bdev->claim);
+	return 0;
+}
+
+void bdev_destroy_await(struct bdev *bdev)
+{
+	char *name = bdev->name;
+
+	bdev->locked = true;
+	name_map_remove(&names, &bdev->by_name);
+	name_map_remove(&aliases, &bdev->by_alias);
+	TAILQ_REMOVE(&bdevs, bdev, link);
+	bdev_count--;
+	event_signal(&bdevs_changed);
+
+	while (bdev->claim) {
+		if (bdev->claim->releasing)
+			event_await(&bdevs_changed);
+		else
+			bdev->claim->ops->evict_await(bdev->claim);
+	}
+	free(bdev->channels);
+	bdev->ops->destroy_await(bdev);
+	free(name);
+}
+
+int bdev_delete_await(const char *name, const struct bdev_ops *kind, struct error *error)
+{
+	struct bdev *bdev;
+	int rc = bdev_lock_await(name, kind, &bdev, error);
+
+	if (rc == 0)
+		bdev_destroy_await(bdev);
+	return rc;
+}
+
+void bdevs_delete_all_await(void)
+{
+	bdev_stacks_drop_waiting();
+	for (struct bdev *bdev; (bdev = TAILQ_LAST(&bdevs, bdev_list));) {
+		if (bdev->locked)
+			event_await(&bdevs_changed);
+		else
+			bdev_destroy_await(bdev);
+	}
+}
+
+void bdev_report(const struct bdev *bdev, struct arena *arena, struct api_bdev *report)
+{
+	const char **alias = arena_alloc(arena, 1, sizeof(*alias));
+
+	if (!alias)
+		return;
+	*alias = bdev->alias.text;
+	*report = (struct api_bdev){
+		.name = bdev->name,
+		.aliases = {alias, strcmp(bdev->name, *alias) != 0},
+		.product_name = bdev->ops->product_name,
+		.block_size = bdev->block_size,
+		.num_blocks = bdev->block_count,
+		.uuid = bdev->uuid,
+		.numa_id = bdev->numa_node,
+		.claimed = bdev->claim != NULL,
+		.claim_type = bdev->claim ? "exclusive_write" : NULL,
+		.supported_io_types.read = true,
+		.supported_io_types.write = !bdev->read_only,
+		.supported_io_types.unmap = !bdev->read_only && bdev->can_unmap,
+		.supported_io_types.flush = true,
+		.supported_io_types.write_zeroes = !bdev->read_only,
+		.supported_io_types.compare = true,
+		.supported_io_types.abort = bdev->ops->abort != NULL,
+	};
+	if (bdev->ops->report)
+		bdev->ops->report(bdev, &report->driver_specific);
+}
+
+void bdevs_describe(struct api_sink *sink)
+{
+	const struct bdev *bdev;
+
+	bdev_examine_describe(sink);
+	TAILQ_FOREACH(bdev, &bdevs, link)
+		bdev->ops->describe(bdev, sink);
+	bdev_stacks_describe_waiting(sink);
+	sink->emit(sink, API_METHOD_BDEV_WAIT_FOR_EXAMINE, NULL);
+}

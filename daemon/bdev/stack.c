@@ -1,0 +1,207 @@
+#include "bdev/stack.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bdev/internal.h"
+#include "core/log.h"
+
+/* Submitting and evicting recurse through the layers, on a stack of fixed size. */
+enum { LAYERS_MAX = 16, WAITING_MAX = 4096 };
+
+static TAILQ_HEAD(, bdev_stack) waiting = TAILQ_HEAD_INITIALIZER(waiting);
+static size_t waiting_count;
+
+static struct bdev *upper_of(const struct bdev_claim *claim)
+{
+	return &CONTAINER_OF(claim, struct bdev_stack, base)->bdev;
+}
+
+static void evict_await(struct bdev_claim *claim)
+{
+	if (upper_of(claim)->locked)
+		event_await(&bdevs_changed);
+	else
+		bdev_destroy_await(upper_of(claim));
+}
+
+static void grown(struct bdev_claim *claim)
+{
+	bdev_grow(upper_of(claim), claim->bdev->block_count, &(struct error){0});
+}
+
+static const char *connected_host(const struct bdev_claim *claim)
+{
+	return bdev_connected_host(upper_of(claim));
+}
+
+static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
+
+static void free_stack(struct bdev_stack *stack)
+{
+	free(stack->name);
+	free(stack->base_name);
+	free(stack);
+}
+
+static unsigned int count_layers(const struct bdev *bdev)
+{
+	unsigned int layers = 1;
+
+	for (; bdev->ops->destroy_await == bdev_stack_destroy_await; layers++)
+		bdev = CONTAINER_OF(bdev, struct bdev_stack, bdev)->base.bdev;
+	return layers;
+}
+
+static int attach(struct bdev_stack *stack, struct bdev *base, struct error *error)
+{
+	struct bdev *bdev = &stack->bdev;
+	char owner[BDEV_NAME_MAX + 16];
+
+	if (count_layers(base) >= LAYERS_MAX)
+		return error_set(
+			error, -EINVAL,
+			"bdev \"%s\" tops a stack of %d, which is the limit; use a lower base",
+			base->name, LAYERS_MAX);
+	bdev->block_count = base->block_count;
+	bdev->block_size = base->block_size;
+	bdev->physical_block_size = base->physical_block_size;
+	bdev->optimal_boundary = base->optimal_boundary;
+	bdev->read_only = base->read_only;
+	bdev->volatile_cache = base->volatile_cache;
+	bdev->can_unmap = base->can_unmap;
+	bdev->unmap_zeroes = base->unmap_zeroes;
+	bdev->numa_node = base->numa_node;
+	if (!uuid_is_set(bdev->uuid))
+		bdev->uuid = uuid_derive(base->uuid, stack->name);
+
+	snprintf(owner, sizeof(owner), "bdev \"%s\"", stack->name);
+	stack->base.ops = &claim_ops;
+
+	int rc = bdev_claim(base, &stack->base, owner, error);
+	if (rc == 0 && (rc = bdev_register(bdev, stack->name, error)))
+		bdev_release_unused(&stack->base);
+	return rc;
+}
+
+static int start_waiting(struct bdev_stack *stack, struct error *error)
+{
+	if (waiting_count == WAITING_MAX || strlen(stack->base_name) > BDEV_NAME_MAX ||
+	    !*stack->base_name || strcmp(stack->base_name, stack->name) == 0)
+		return -ENODEV;
+	log_warning("bdev \"%s\" waits for its base: %s", stack->name, error->text);
+	TAILQ_INSERT_TAIL(&waiting, stack, waiting_link);
+	waiting_count++;
+	return 0;
+}
+
+static void stop_waiting(struct bdev_stack *stack)
+{
+	TAILQ_REMOVE(&waiting, stack, waiting_link);
+	waiting_count--;
+}
+
+int bdev_stack_create(struct bdev_stack *stack, const char *name, const char *base_name,
+		      struct error *error)
+{
+	struct bdev *base;
+
+	stack->name = strdup(name);
+	stack->base_name = strdup(base_name);
+
+	int rc = stack->name && stack->base_name ? bdev_check_name(name, error)
+						 : error_no_memory(error);
+	if (rc == 0)
+		rc = bdev_find(base_name, NULL, &base, error) ? start_waiting(stack, error)
+							      : attach(stack, base, error);
+	if (rc)
+		free_stack(stack);
+	return rc;
+}
+
+/* A base has one user, so any others that wait for it go on waiting. */
+void bdev_stacks_attach(struct bdev *base)
+{
+	struct bdev_stack *stack;
+	struct error error;
+
+	TAILQ_FOREACH(stack, &waiting, waiting_link)
+		if (strcmp(stack->base_name, base->name) == 0 ||
+		    strcasecmp(stack->base_name, base->alias.text) == 0)
+			break;
+	if (!stack)
+		return;
+	stop_waiting(stack);
+	if (attach(stack, base, &error)) {
+		log_error("bdev \"%s\" is dropped: %s", stack->name, error.text);
+		free_stack(stack);
+	}
+}
+
+static struct bdev_stack *find_waiting(const char *name)
+{
+	struct bdev_stack *stack;
+
+	TAILQ_FOREACH(stack, &waiting, waiting_link)
+		if (strcmp(stack->name, name) == 0)
+			break;
+	return stack;
+}
+
+bool bdev_stack_is_waiting(const char *name)
+{
+	return find_waiting(name) != NULL;
+}
+
+void bdev_stacks_describe_waiting(struct api_sink *sink)
+{
+	const struct bdev_stack *stack;
+
+	TAILQ_FOREACH(stack, &waiting, waiting_link)
+		stack->bdev.ops->describe(&stack->bdev, sink);
+}
+
+void bdev_stacks_drop_waiting(void)
+{
+	struct bdev_stack *stack, *next;
+
+	TAILQ_FOREACH_SAFE(stack, &waiting, waiting_link, next) {
+		stop_waiting(stack);
+		free_stack(stack);
+	}
+}
+
+int bdev_stack_delete_await(const char *name, const struct bdev_ops *kind, struct error *error)
+{
+	struct bdev_stack *stack = find_waiting(name);
+
+	if (!stack || stack->bdev.ops != kind)
+		return bdev_delete_await(name, kind, error);
+	stop_waiting(stack);
+	free_stack(stack);
+	return 0;
+}
+
+void bdev_stack_destroy_await(struct bdev *bdev)
+{
+	struct bdev_stack *stack = CONTAINER_OF(bdev, struct bdev_stack, bdev);
+
+	bdev_release_await(&stack->base);
+	free_stack(stack);
+}
+
+void bdev_stack_forward(const struct bdev_io *io, struct bdev_io *below,
+			void (*done)(struct bdev_io *, enum bdev_status))
+{
+	*below = (struct bdev_io){
+		.bdev = CONTAINER_OF(io->bdev, struct bdev_stack, bdev)->base.bdev,
+		.op = io->op,
+		.first_block = io->first_block,
+		.block_count = io->block_count,
+		.iov = io->iov,
+		.iov_count = io->iov_count,
+		.fua = io->fua,
+		.done = done,
+	};
+}

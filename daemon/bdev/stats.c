@@ -1,0 +1,81 @@
+#include "bdev/internal.h"
+
+struct collection {
+	struct bdev *const *devices;
+	size_t count;
+	enum api_reset_mode reset;
+	struct bdev_stats *totals;
+};
+
+static void add(struct bdev_stats *total, const struct bdev_stats *share)
+{
+	for (size_t op = 0; op < BDEV_OP_COUNT; op++) {
+		struct bdev_counter *sum = &total->by_op[op];
+		const struct bdev_counter *part = &share->by_op[op];
+
+		sum->operations += part->operations;
+		sum->bytes += part->bytes;
+		sum->ticks += part->ticks;
+		sum->longest = MAX(sum->longest, part->longest);
+		sum->shortest = MIN(sum->shortest - 1, part->shortest - 1) + 1;
+	}
+	total->failures += share->failures;
+}
+
+static void reset(struct bdev_stats *stats, enum api_reset_mode mode)
+{
+	if (mode == API_RESET_MODE_ALL)
+		*stats = (struct bdev_stats){0};
+	if (mode == API_RESET_MODE_ERROR)
+		stats->failures = 0;
+	for (size_t op = 0; mode == API_RESET_MODE_MAXMIN && op < BDEV_OP_COUNT; op++)
+		stats->by_op[op].longest = stats->by_op[op].shortest = 0;
+}
+
+static void collect_here(void *argument)
+{
+	const struct collection *collection = argument;
+
+	for (size_t i = 0; i < collection->count; i++) {
+		struct bdev_stats *stats = &bdev_channel_here(collection->devices[i])->stats;
+
+		add(&collection->totals[i], stats);
+		reset(stats, collection->reset);
+	}
+}
+
+void bdev_stats_collect(struct reactor *reactor, struct bdev *const *devices, size_t count,
+			enum api_reset_mode then_reset, struct bdev_stats *totals)
+{
+	struct collection collection = {devices, count, then_reset, totals};
+
+	for (unsigned int i = 0; i < reactor_count; i++)
+		if (!reactor || reactor == &reactors[i])
+			reactor_call(&reactors[i], collect_here, &collection);
+}
+
+void bdev_stats_report(const struct bdev_stats *stats, struct api_io_counters *report)
+{
+	const struct bdev_counter *read = &stats->by_op[BDEV_READ];
+	const struct bdev_counter *write = &stats->by_op[BDEV_WRITE];
+	const struct bdev_counter *unmap = &stats->by_op[BDEV_UNMAP];
+
+	*report = (struct api_io_counters){
+		.num_read_ops = read->operations,
+		.bytes_read = read->bytes,
+		.read_latency_ticks = read->ticks,
+		.max_read_latency_ticks = read->longest,
+		.min_read_latency_ticks = read->shortest,
+		.num_write_ops = write->operations,
+		.bytes_written = write->bytes,
+		.write_latency_ticks = write->ticks,
+		.max_write_latency_ticks = write->longest,
+		.min_write_latency_ticks = write->shortest,
+		.num_unmap_ops = unmap->operations,
+		.bytes_unmapped = unmap->bytes,
+		.unmap_latency_ticks = unmap->ticks,
+		.max_unmap_latency_ticks = unmap->longest,
+		.min_unmap_latency_ticks = unmap->shortest,
+		.io_error = {.has_failed = stats->failures > 0, .failed = stats->failures},
+	};
+}
