@@ -1,0 +1,66 @@
+"""Fixtures for every test that needs a daemon."""
+
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+
+from support.builds import parse_builds
+from support.daemon import Daemon
+from support.load import LoadGenerator, compile_load_generator
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--builds",
+        default=os.environ.get("BASALT_BUILDS", "release,sanitize"),
+        metavar="NAME[=FOLDER],...",
+        help="the builds to test: release (in build/), sanitize (in build/sanitize/), or both; "
+        "default: $BASALT_BUILDS, else both",
+    )
+
+
+def pytest_configure(config):
+    try:
+        config.builds = parse_builds(config.getoption("builds"))
+    except ValueError as error:
+        raise pytest.UsageError(f"--builds: {error}") from None
+
+
+def pytest_generate_tests(metafunc):
+    if "build" in metafunc.fixturenames:
+        builds = metafunc.config.builds
+        metafunc.parametrize("build", builds, ids=lambda b: b.name, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def build(request):
+    """Each chosen build in turn."""
+    if not request.param.program.exists():
+        pytest.fail(f"{request.param.program} is missing; ./dev test builds it", pytrace=False)
+    return request.param
+
+
+@pytest.fixture
+def start_daemon(build):
+    """Starts daemons, with Daemon's arguments. Each must stop cleanly unless the test kills it."""
+    with ExitStack() as stack:
+
+        def start(*flags, **options):
+            daemon = stack.enter_context(closing(Daemon(build, *flags, **options)))
+            # Pytest shows this only beside a failure.
+            stack.callback(lambda: print(daemon.log()))
+            return daemon
+
+        yield start
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
+
+
+@pytest.fixture
+def nvme_load(build):
+    with closing(LoadGenerator(compile_load_generator(build.folder))) as generator:
+        yield generator

@@ -1,0 +1,13 @@
+"""Child processes that cannot outlive their parent."""
+
+import ctypes
+import signal
+
+PR_SET_PDEATHSIG = 1
+
+_libc = ctypes.CDLL(None)
+
+
+def die_with_parent(death_signal: int = signal.SIGKILL) -> None:
+    """Call between fork and exec, and after any change of user, which would undo it."""
+    _libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(death_signal))

@@ -1,0 +1,221 @@
+"""A daemon process under a test's control."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from basalt import Client
+from basalt.types import AddressParams
+from support.builds import Build
+from support.children import die_with_parent
+from support.ports import free_port
+from support.waiting import wait_until
+
+__all__ = ["Daemon", "DaemonExited", "Export", "free_port", "tcp_address"]
+
+PATIENCE_SECONDS = 30
+SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|: runtime error: ")
+
+
+class DaemonExited(Exception):
+    """The daemon ended before it could answer."""
+
+    def __init__(self, status: int, log: str) -> None:
+        super().__init__(f"the daemon exited with status {status} while starting:\n{log}")
+        self.status = status
+        self.log = log
+
+
+def tcp_address(port: int, host: str = "127.0.0.1") -> AddressParams:
+    family = "IPv6" if ":" in host else "IPv4"
+    return {"trtype": "TCP", "adrfam": family, "traddr": host, "trsvcid": str(port)}
+
+
+@dataclass(frozen=True)
+class Export:
+    nqn: str
+    port: int
+    nsid: int
+
+    @property
+    def address(self) -> AddressParams:
+        return tcp_address(self.port)
+
+
+class Daemon:
+    """Starts at once, and returns when the RPC socket accepts connections.
+
+    Args:
+        flags: More arguments. `-m` and `-r` are supplied unless they are among them.
+        env: Additions to the environment.
+        prefix: A command that runs the daemon, such as strace.
+        preexec: Called in the child before exec, to set limits or change user.
+        program: Run in place of the build's daemon.
+    """
+
+    def __init__(
+        self,
+        build: Build,
+        *flags: str | Path,
+        env: Mapping[str, str] | None = None,
+        prefix: Sequence[str | Path] = (),
+        preexec: Callable[[], object] | None = None,
+        program: Path | None = None,
+    ) -> None:
+        self.build = build
+        # Not under tmp_path or $TMPDIR: a socket's path holds at most 107 bytes.
+        self.folder = Path(tempfile.mkdtemp(prefix="basalt-test-", dir="/tmp"))
+        arguments = [str(flag) for flag in flags]
+        if "-m" not in arguments:
+            arguments += ["-m", hex(sum(1 << core for core in build.cores))]
+        if "-r" not in arguments:
+            arguments += ["-r", str(self.folder / "rpc.sock")]
+        self.socket = Path(arguments[arguments.index("-r") + 1])
+        self.command = [*map(str, prefix), str(program or build.program), *arguments]
+        self._environment = {**os.environ, **build.environment, **(env or {})}
+        self._preexec = preexec
+        self._log_path = self.folder / "log"
+        self._client: Client | None = None
+        self._killed = False
+        try:
+            self.start()
+        except BaseException:
+            shutil.rmtree(self.folder)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        if failure:
+            self.kill()
+        self.close()
+
+    def start(self, *flags: str | Path) -> None:
+        """Start again after stop() or kill(), with further flags for this run alone."""
+        with self._log_path.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self.command, *flags],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self._environment,
+                preexec_fn=self._prepare_child,
+                start_new_session=True,
+            )
+        self._killed = False
+        try:
+            # Under a prefix, this differs from process.pid.
+            self.pid = wait_until(self._listening_pid, "the RPC socket", PATIENCE_SECONDS, 0.002)
+        except BaseException:
+            self.kill()
+            raise
+
+    def _prepare_child(self) -> None:
+        if self._preexec:
+            self._preexec()
+        die_with_parent()
+
+    def _listening_pid(self) -> int:
+        if (status := self.process.poll()) is not None:
+            raise DaemonExited(status, self.log())
+        with socket.socket(socket.AF_UNIX) as probe:
+            try:
+                probe.connect(str(self.socket))
+                credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                pid: int = struct.unpack("iII", credentials)[0]
+                # The socket may be another daemon's, which this one is about to report.
+                return pid if os.getsid(pid) == self.process.pid else 0
+            except OSError:
+                return 0
+
+    @property
+    def rpc(self) -> Client:
+        if self._client is None:
+            self._client = Client(self.socket, PATIENCE_SECONDS)
+        return self._client
+
+    def _hang_up(self) -> None:
+        if self._client is not None:
+            self._client.close()
+
+    def log(self) -> str:
+        """Standard output and error, of every run so far."""
+        return self._log_path.read_text(errors="replace")
+
+    def stop(self) -> None:
+        """Send SIGTERM if it still runs, and assert status 0 and no sanitizer report."""
+        if self.process.poll() is None:
+            os.kill(self.pid, signal.SIGTERM)
+            os.kill(self.pid, signal.SIGCONT)
+        try:
+            status = self.process.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"the daemon outlasted SIGTERM:\n{self.log()}") from None
+        finally:
+            self.kill()
+        assert status == 0, f"the daemon exited with status {status}:\n{self.log()}"
+        self._assert_no_sanitizer_report()
+
+    def _assert_no_sanitizer_report(self) -> None:
+        log = self.log()
+        assert not SANITIZER_REPORT.search(log), f"a sanitizer reported:\n{log}"
+
+    def kill(self) -> None:
+        """Send SIGKILL. Afterwards close() expects no particular exit status."""
+        self._hang_up()
+        self._killed = True
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def restart(self, *flags: str | Path) -> None:
+        """Stop, unless already stopped or killed, and start on the same socket."""
+        if not self._killed:
+            self.stop()
+        self.start(*flags)
+
+    def close(self) -> None:
+        """Stop with stop()'s checks, and remove the folder."""
+        try:
+            if self._killed:
+                self._assert_no_sanitizer_report()
+            else:
+                self.stop()
+        finally:
+            self.kill()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def descriptor_count(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def resident_bytes(self) -> int:
+        """Includes hugepages, which the kernel counts apart."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        sizes = re.findall(r"^(?:VmRSS|HugetlbPages):\s+(\d+) kB", status, re.MULTILINE)
+        return 1024 * sum(map(int, sizes))
+
+    def ensure_transport(self) -> None:
+        if not self.rpc.nvmf_get_transports():
+            self.rpc.nvmf_create_transport(trtype="TCP")
+
+    def export(
+        self, bdev: str, *, nqn: str | None = None, port: int | None = None, **options: Any
+    ) -> Export:
+        """Offer a bdev to any host, in a new subsystem that takes the given options."""
+        nqn = nqn or "nqn.2026-01.org.example:" + re.sub(r"[^\w.-]", "-", bdev)
+        port = port or free_port()
+        self.ensure_transport()
+        self.rpc.call("nvmf_create_subsystem", {"nqn": nqn, "allow_any_host": True, **options})
+        nsid = self.rpc.nvmf_subsystem_add_ns(nqn=nqn, namespace={"bdev_name": bdev})
+        self.rpc.nvmf_subsystem_add_listener(nqn=nqn, listen_address=tcp_address(port))
+        return Export(nqn, port, nsid)
