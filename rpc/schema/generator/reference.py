@@ -44,11 +44,12 @@ def _code(*names: str) -> str:
 
 
 def _method(method: Method) -> list[str]:
-    lines = [f"### {method.name}", " ".join(_summary(method)), ""]
+    sends = f" sends `{json.dumps(method.example)}`" if method.example else ""
+    example = f"Example: `rpc.py {example_line(method)}`{sends}"
+    lines = [f"### {method.name}", " ".join(_summary(method)) + "<br>", example, ""]
     if rows := _parameter_rows(method):
         lines += _table(["Parameter", "Command line", "Type", "Default", "Meaning"], rows)
-    sends = f" sends `{json.dumps(method.example)}`" if method.example else ""
-    return [*lines, f"Example: `rpc.py {example_line(method)}`{sends}", ""]
+    return lines
 
 
 def _summary(method: Method) -> Iterator[str]:
@@ -81,9 +82,9 @@ def _parameter_rows(method: Method) -> list[list[str]]:
             typed = _typed_as(argument, index)
             rows.append([_names(argument), typed, _type(field.type), default, field.help])
     for reason, group in set_aside.items():
-        flags = "; ".join(_flags(argument) for argument in group)
-        types = "; ".join(_type(argument.field.type, linked=False) for argument in group)
-        rows.append(["; ".join(map(_names, group)), flags, types, "", reason])
+        flags = "<br>".join(_flags(argument) for argument in group)
+        types = "<br>".join(_type(argument.field.type, linked=False) for argument in group)
+        rows.append(["<br>".join(map(_names, group)), flags, types, "", reason])
     return rows
 
 

@@ -1,0 +1,168 @@
+"""The same command lines through rpc.py and through SPDK's own client."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from client_support import METHODS, dry_run_requests
+from mock_daemon import Refusal
+
+from generator.cli_model import arguments, example_line
+from generator.model import BOOL, Enum, Object
+
+ADDRESS = "-t tcp -a 127.0.0.1 -s 4420"
+LINES = [
+    "bdev_malloc_create 0.5 512",
+    "bdev_malloc_create 1.3 4096 -n -1",
+    "bdev_malloc_create 1 520 --name=odd",
+    "bdev_null_create 'a: b/c' 1048576 4096",
+    "bdev_aio_create /srv/disk Aio0",
+    "bdev_uring_create /srv/disk Uring0 512",
+    "bdev_get_iostat --names 'a,b c' -c --reset-mode maxmin",
+    "bdev_get_bdevs --na Malloc0",
+    "bdev_error_inject_error EE_a all corrupt_data -n 2 -q 4 -o 8 -v 255",
+    "sock_impl_set_options --impl=posix --no-quickack --zerocopy-send-server -r 1 -s 2",
+    "nvmf_set_config -p all",
+    "nvmf_set_config -p identify_ctrlr,sanitize --dhchap-digests sha256,sha384",
+    "nvmf_create_transport -t TCP -u 16384 -m 8 -c 8192 -o",
+    "nvmf_create_subsystem nqn.a -ar -sSPDK001 -d 'A model' -m 8",
+    "nvmf_get_subsystems nqn.a",
+    "nvmf_subsystem_add_ns -n 3 nqn.a Malloc0 -a 2",
+    f"nvmf_subsystem_add_listener discovery {ADDRESS}",
+    "nvmf_subsystem_add_listener nqn.a -t TCP -f ipv6 -a ::1 -s 4420 -n non_optimized",
+    f"nvmf_subsystem_remove_listener discovery {ADDRESS}",
+    "nvmf_subsystem_allow_any_host nqn.a --no-allow-any-host",
+    f"nvmf_discovery_add_referral {ADDRESS} -n discovery -k",
+    f"nvmf_discovery_remove_referral {ADDRESS} -n discovery",
+]
+# For flags whose value SPDK's client checks.
+VALUES = {
+    "masked_oncs": "reservs",
+    "masked_fuses": "fcws",
+    "admin_cmd_passthru": "sanitize",
+    "dif_type": "1 --md-size 8",
+}
+# Left out, these are on in Basalt, while SPDK's client sends false.
+ON_BY_DEFAULT = {("bdev_aio_create", "fallocate")}
+
+
+@pytest.fixture
+def spdk(folder):
+    """Like the cli fixture. Always names the socket, since SPDK's default is a shared path."""
+    program = [Path(sys.executable).with_name("spdk-rpc"), "-s", folder / "rpc.sock"]
+
+    def run(line, stdin=""):
+        command = [*program, *shlex.split(line)]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+        return done.returncode, done.stdout, done.stderr
+
+    return run
+
+
+def effective(type_, params):
+    """The parameters as the daemon takes them: a bool left out has its default."""
+    filled = dict(params)
+    for field in type_.fields:
+        if isinstance(field.type, Object) and field.name in params:
+            filled[field.name] = effective(field.type, params[field.name])
+        elif field.type == BOOL and not (field.used and field.may_be_absent):
+            filled.setdefault(field.name, bool(field.default))
+    return filled
+
+
+def requests(run, lines):
+    # One process is quicker, but on standard input SPDK's client drops a parameter named timeout.
+    if any("--timeout" in line for line in lines):
+        runs = [run(f"--dry-run {line}") for line in lines]
+    else:
+        runs = [run("--dry-run", "\n".join(lines))]
+    assert all(status == 0 for status, _, _ in runs), runs
+    return dry_run_requests("".join(out for _, out, _ in runs))
+
+
+def assert_same_requests(cli, spdk, lines):
+    theirs, ours = requests(spdk, lines), requests(cli, lines)
+    for line, expected, actual in zip(lines, theirs, ours, strict=True):
+        method = METHODS[expected["method"]]
+        for name, key in ON_BY_DEFAULT:
+            if name == method.name and not expected["params"][key]:
+                del expected["params"][key]
+        assert actual["method"] == method.name, line
+        assert effective(method.params, actual["params"]) == effective(
+            method.params, expected["params"]
+        ), line
+
+
+def test_same_requests(cli, spdk):
+    assert_same_requests(cli, spdk, LINES)
+
+
+def words_for(argument, flag):
+    if argument.kind == "bool":
+        return flag
+    type_ = argument.field.type
+    value = type_.values[-1] if isinstance(type_, Enum) else VALUES.get(argument.field.name, "2")
+    return f"{flag} {value}"
+
+
+def shortest_line(method, leaving_out=None):
+    """The example's positional arguments, and the required flags."""
+    every = arguments(method)
+    count = sum(each.positional and each.required for each in every)
+    words = [shlex.join(shlex.split(example_line(method))[: 1 + count])]
+    for each in every:
+        if each.required and each.flags and each != leaving_out:
+            # A bool's first flags are old spellings, which SPDK has dropped.
+            words.append(words_for(each, each.flags[-1 if each.kind == "bool" else 0]))
+    return " ".join(words)
+
+
+@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_every_flag_that_spdk_offers_has_the_same_effect(cli, spdk, method):
+    invocations = re.findall(r"^  (-\S.*?)(?:  |$)", spdk(f"{method.name} -h")[1], re.MULTILINE)
+    offered = set(re.findall(r"(?<!\S)--?\w[\w-]*", " ".join(invocations)))
+    owners = {flag: each for each in arguments(method) for flag in each.flags + each.off_flags}
+    assert offered - owners.keys() == {"-h", "--help"}
+    lines = [shortest_line(method)]
+    for flag in sorted(offered & owners.keys()):
+        lines.append(f"{shortest_line(method, owners[flag])} {words_for(owners[flag], flag)}")
+    assert_same_requests(cli, spdk, lines)
+
+
+def test_same_output(cli, spdk, mock):
+    samples = {"string": "Name0", "u32": 1, "log_level": "INFO"}
+    for method in METHODS.values():
+        if method.result:
+            mock.results[method.name] = samples.get(method.result.name, [{"a": [1, "b"]}])
+    marker = "log_get_level"  # keeps one command's output from passing for another's
+    script = "".join(f"{shortest_line(method)}\n{marker}\n" for method in METHODS.values())
+    assert cli("", script) == spdk("", script)
+
+
+@pytest.mark.parametrize(
+    ("line", "stdin"),
+    [
+        ("bdev_null_delete gone", ""),
+        ("", "log_set_level INFO\n# next\nbdev_null_delete gone\nlog_get_level\n"),
+    ],
+)
+def test_same_failure(cli, spdk, mock, line, stdin):
+    mock.results["bdev_null_delete"] = Refusal(-19, 'No such device: "gone"')
+    ours = cli(line, stdin)
+    assert ours[0] == 1 and ours == spdk(line, stdin)
+
+
+@pytest.mark.parametrize(
+    "line", ["save_config", "save_config -i -1 -s b", "save_subsystem_config -n a -i 4"]
+)
+def test_same_saved_config(cli, spdk, mock, line):
+    needs = {"a": [], "b": ["a"], "c": []}
+    mock.results = {
+        "framework_get_subsystems": [{"subsystem": n, "depends_on": d} for n, d in needs.items()],
+        "framework_get_config": lambda params: [{"method": f"make_{params['name']}"}],
+    }
+    ours = cli(line)
+    assert "make" in ours[1] and ours == spdk(line)
