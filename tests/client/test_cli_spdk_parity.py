@@ -122,7 +122,10 @@ def shortest_line(method, leaving_out=None):
 
 @pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
 def test_every_flag_that_spdk_offers_has_the_same_effect(cli, spdk, method):
-    invocations = re.findall(r"^  (-\S.*?)(?:  |$)", spdk(f"{method.name} -h")[1], re.MULTILINE)
+    _, text, complaint = spdk(f"{method.name} -h")
+    if "invalid choice" in complaint:
+        pytest.skip("SPDK has no such command")
+    invocations = re.findall(r"^  (-\S.*?)(?:  |$)", text, re.MULTILINE)
     offered = set(re.findall(r"(?<!\S)--?\w[\w-]*", " ".join(invocations)))
     owners = {flag: each for each in arguments(method) for flag in each.flags + each.off_flags}
     assert offered - owners.keys() == {"-h", "--help"}
@@ -138,7 +141,10 @@ def test_same_output(cli, spdk, mock):
         if method.result:
             mock.results[method.name] = samples.get(method.result.name, [{"a": [1, "b"]}])
     marker = "log_get_level"  # keeps one command's output from passing for another's
-    script = "".join(f"{shortest_line(method)}\n{marker}\n" for method in METHODS.values())
+    theirs = spdk("-h")[1].split()
+    lines = [shortest_line(method) for name, method in METHODS.items() if name in theirs]
+    assert len(lines) > 50
+    script = "".join(f"{line}\n{marker}\n" for line in lines)
     assert cli("", script) == spdk("", script)
 
 
