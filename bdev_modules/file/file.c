@@ -1,0 +1,284 @@
+#include "bdev_modules/file/file.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bdev_modules/file/device.h"
+#include "core/worker.h"
+
+static struct file_engine aio = {.rings = &aio_engine};
+static struct file_engine uring = {.rings = &uring_engine};
+
+/* The block size is given even if it was detected, since the data is laid out in it. */
+static void describe_aio(const struct bdev *bdev, struct api_sink *sink)
+{
+	const struct api_bdev_aio_create params = {
+		.name = bdev->name,
+		.filename = file_of(bdev)->path,
+		.block_size = bdev->block_size,
+		.uuid = bdev->uuid,
+		.readonly = bdev->read_only,
+		.fallocate = file_of(bdev)->fallocate_allowed,
+	};
+
+	api_emit_bdev_aio_create(sink, &params);
+}
+
+static void describe_uring(const struct bdev *bdev, struct api_sink *sink)
+{
+	const struct api_bdev_uring_create params = {
+		.name = bdev->name,
+		.filename = file_of(bdev)->path,
+		.block_size = bdev->block_size,
+		.uuid = bdev->uuid,
+	};
+
+	api_emit_bdev_uring_create(sink, &params);
+}
+
+static void report_aio(const struct bdev *bdev, struct api_driver_specific *details)
+{
+	details->has_aio = true;
+	details->aio = (struct api_aio_details){
+		.filename = file_of(bdev)->path,
+		.block_size_override = file_of(bdev)->block_size_given,
+		.readonly = bdev->read_only,
+		.fallocate = file_of(bdev)->fallocate_allowed,
+	};
+}
+
+static void report_uring(const struct bdev *bdev, struct api_driver_specific *details)
+{
+	details->has_uring = true;
+	details->uring.filename = file_of(bdev)->path;
+}
+
+static int close_file(void *argument)
+{
+	const struct file_device *device = argument;
+
+	close(device->fd);
+	return 0;
+}
+
+static void destroy_await(struct bdev *bdev)
+{
+	struct file_device *device = file_of(bdev);
+
+	/* In this order, since the submitter passes I/O to the workers. */
+	crew_dismiss_await(&device->submitter);
+	crew_dismiss_await(&device->workers);
+	if (device->fd >= 0 && worker_run_await(close_file, device, &(struct error){0}))
+		close_file(device);
+	if (device->engine)
+		nowait_leave_await(device->engine);
+	pthread_mutex_destroy(&device->sync_lock);
+	free(device->shares);
+	free(device->path);
+	free(device);
+}
+
+const struct bdev_ops file_aio_ops = {
+	.product_name = "AIO disk",
+	.method_prefix = "bdev_aio",
+	.submit = file_submit,
+	.abort = crew_abort,
+	.describe = describe_aio,
+	.report = report_aio,
+	.destroy_await = destroy_await,
+};
+
+const struct bdev_ops file_uring_ops = {
+	.product_name = "URING bdev",
+	.method_prefix = "bdev_uring",
+	.submit = file_submit,
+	.abort = crew_abort,
+	.describe = describe_uring,
+	.report = report_uring,
+	.destroy_await = destroy_await,
+};
+
+/* A saved configuration must find the file from any working directory. */
+static char *absolute_path(const char *path)
+{
+	char folder[PATH_MAX];
+	char *joined;
+
+	if (path[0] == '/' || !getcwd(folder, sizeof(folder)))
+		return strdup(path);
+	return asprintf(&joined, "%s/%s", folder[1] ? folder : "", path) < 0 ? NULL : joined;
+}
+
+static struct file_device *allocate(const struct bdev_ops *ops,
+				    const struct api_bdev_aio_create *params)
+{
+	struct file_device *device = malloc(sizeof(*device));
+	size_t share_bytes = reactor_count * sizeof(struct ring_share);
+	struct ring_share *shares = aligned_alloc(CACHE_LINE_BYTES, share_bytes);
+	char *path = absolute_path(params->filename);
+
+	if (!device || !shares || !path) {
+		free(device);
+		free(shares);
+		free(path);
+		return NULL;
+	}
+	*device = (struct file_device){
+		.bdev.ops = ops,
+		.bdev.block_size = params->block_size,
+		.bdev.read_only = params->readonly,
+		.bdev.numa_node = -1,
+		.bdev.uuid = params->uuid,
+		.shares = memset(shares, 0, share_bytes),
+		.path = path,
+		.fd = -1,
+		.block_size_given = params->block_size != 0,
+		.fallocate_allowed = params->fallocate,
+		.sync_lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	submitter_init(device);
+	workers_init(device);
+	return device;
+}
+
+struct inspection {
+	struct file_device *device;
+	struct error *error;
+	uint64_t block_count;
+};
+
+static int open_and_probe(void *argument)
+{
+	const struct inspection *inspection = argument;
+	struct file_device *device = inspection->device;
+	int rc = file_open(device, inspection->error);
+
+	if (rc || (rc = file_probe(device, inspection->error)))
+		return rc;
+	if (!uuid_is_set(device->bdev.uuid))
+		device->bdev.uuid = file_derive_uuid(device);
+	return 0;
+}
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+	if (S_ISBLK(a->st_mode) && S_ISBLK(b->st_mode))
+		return a->st_rdev == b->st_rdev;
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static const struct bdev *find_rival(const struct file_device *device)
+{
+	const struct bdev *other;
+
+	TAILQ_FOREACH(other, &bdevs, link)
+		if (other->ops->submit == file_submit &&
+		    !(other->read_only && device->bdev.read_only) &&
+		    same_file(&file_of(other)->status, &device->status))
+			return other;
+	return NULL;
+}
+
+static int open_await(struct file_device *device, struct error *error)
+{
+	int rc = worker_run_await(open_and_probe, &(struct inspection){device, error}, error);
+	const struct bdev *rival = rc == -EBUSY ? find_rival(device) : NULL;
+
+	if (rival)
+		return error_set(error, rc,
+				 "\"%s\" is in use by bdev \"%s\"; delete that first, since only "
+				 "read-only bdevs can share a file",
+				 device->path, rival->name);
+	return rc;
+}
+
+static int check_params(const struct api_bdev_aio_create *params, struct error *error)
+{
+	const struct bdev geometry = {.block_size = params->block_size, .block_count = 1};
+
+	if (!*params->filename)
+		return error_set(error, -EINVAL,
+				 "filename is empty; give a regular file or a block device");
+	return params->block_size ? bdev_check_geometry(&geometry, error) : 0;
+}
+
+static bool uuid_is_taken(struct uuid uuid)
+{
+	const struct bdev *other;
+
+	TAILQ_FOREACH(other, &bdevs, link)
+		if (uuid_equal(other->uuid, uuid))
+			return true;
+	return false;
+}
+
+static int create_await(const struct bdev_ops *ops, struct file_engine *engine,
+			const struct api_bdev_aio_create *params, struct error *error)
+{
+	int rc = bdev_check_name(params->name, error);
+
+	if (rc)
+		return rc;
+	if ((rc = check_params(params, error)))
+		return error_prefix(error, rc, "bdev \"%s\": ", params->name);
+
+	struct file_device *device = allocate(ops, params);
+	if (!device)
+		return error_no_memory(error);
+	if ((rc = open_await(device, error)) || (rc = nowait_join_await(engine, error))) {
+		destroy_await(&device->bdev);
+		return error_prefix(error, rc, "bdev \"%s\": ", params->name);
+	}
+	device->engine = engine;
+	/* Read-only bdevs may share a file, but not a UUID. */
+	if (params->readonly && !uuid_is_set(params->uuid) && uuid_is_taken(device->bdev.uuid))
+		device->bdev.uuid = uuid_derive(device->bdev.uuid, params->name);
+	if ((rc = bdev_register(&device->bdev, params->name, error)))
+		destroy_await(&device->bdev);
+	return rc;
+}
+
+int file_aio_create_await(const struct api_bdev_aio_create *params, struct error *error)
+{
+	return create_await(&file_aio_ops, &aio, params, error);
+}
+
+int file_uring_create_await(const struct api_bdev_uring_create *params, struct error *error)
+{
+	const struct api_bdev_aio_create general = {
+		.name = params->name,
+		.filename = params->filename,
+		.block_size = params->block_size,
+		.uuid = params->uuid,
+		.fallocate = true,
+	};
+
+	return create_await(&file_uring_ops, &uring, &general, error);
+}
+
+static int count_blocks(void *argument)
+{
+	struct inspection *inspection = argument;
+
+	return file_count_blocks(inspection->device, &inspection->block_count, inspection->error);
+}
+
+int file_rescan_await(const char *name, const struct bdev_ops *kind, struct error *error)
+{
+	struct bdev *bdev;
+	int rc = bdev_lock_await(name, kind, &bdev, error);
+
+	if (rc)
+		return rc;
+
+	struct inspection inspection = {file_of(bdev), error};
+	if ((rc = worker_run_await(count_blocks, &inspection, error)))
+		error_prefix(error, rc, "bdev \"%s\": ", bdev->name);
+	else
+		rc = bdev_grow(bdev, inspection.block_count, error);
+	bdev_unlock(bdev);
+	return rc;
+}
