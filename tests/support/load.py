@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +21,7 @@ def compile_load_generator(folder: Path) -> Path:
     if not program.exists() or program.stat().st_mtime < SOURCE.stat().st_mtime:
         # Another test run may be using the program, so it is replaced in one step.
         fresh = folder / f"nvme-load.{os.getpid()}"
-        flags = ["-D_GNU_SOURCE=", "-O2", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Werror"]
+        flags = ["-D_GNU_SOURCE", "-O2", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Werror"]
         subprocess.run(["cc", *flags, "-o", fresh, SOURCE, "-lisal"], check=True)
         fresh.replace(program)
     return program
@@ -39,6 +40,9 @@ class Load:
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, text=True, preexec_fn=prepare_child
         )
+        assert self.process.stdout
+        self._output = self.process.stdout
+        self._last_line = ""
 
     def __enter__(self) -> Self:
         return self
@@ -46,13 +50,28 @@ class Load:
     def __exit__(self, *failure: object) -> None:
         self.kill()
 
+    def ready(self) -> Self:
+        """Wait until every connection is up and the load, or the holding, has begun."""
+        self._last_line = self._last_line or self._output.readline()
+        assert "ready" in json.loads(self._last_line), f"{self}: {self._last_line}"
+        return self
+
     def wait(self, check: bool = True) -> Figures:
         """Return the figures, or {"failed": why}. With check, assert that all went well."""
-        output, _ = self.process.communicate()
-        status = self.process.returncode
-        assert status == 0 or not check, f"{' '.join(self.command)}: status {status}: {output}"
-        figures: Figures = json.loads(output) if output else {"failed": f"status {status}"}
+        for line in self._output:
+            self._last_line = line
+        status = self.process.wait()
+        assert status == 0 or not check, f"{self}: status {status}: {self._last_line}"
+        figures: Figures = json.loads(self._last_line) if status >= 0 else {"failed": "killed"}
         return figures
+
+    def release(self) -> Figures:
+        """End a -H run, and assert that every connection still answers."""
+        self.ready().process.send_signal(signal.SIGUSR1)
+        return self.wait()
+
+    def __str__(self) -> str:
+        return " ".join(self.command)
 
     def kill(self) -> None:
         with self.process:
@@ -63,7 +82,7 @@ class LoadGenerator:
     """Options are those at the top of nvme-load.c. A run lasts half a second unless -t is given.
 
     >>> nvme_load(export, "-V", "-M", 50)["iops"]
-    >>> background = nvme_load.start(export, "-t", 3)
+    >>> background = nvme_load.start(export, "-t", 3).ready()
     >>> background.wait()["errors"]
     """
 
@@ -73,7 +92,8 @@ class LoadGenerator:
         self._loads: list[Load] = []
 
     def start(self, export: Export, *options: object) -> Load:
-        arguments = [self.program, "-n", export.nqn, "-p", export.port, "-t", 0.5, *options]
+        target = ["-n", export.nqn, "-p", export.port, "-N", export.nsid]
+        arguments = [self.program, *target, "-a", "-t", 0.5, *options]
         self._loads.append(Load([str(argument) for argument in arguments], self._core))
         return self._loads[-1]
 
