@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# The two CMake builds.
+
+# Usage: configure FOLDER ON|OFF (the sanitizers)
+configure() {
+	local cache=$1/CMakeCache.txt options=(-DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=ON)
+	# A folder that plain CMake made keeps its generator, unless the checkout has moved since.
+	grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" "$cache" || options+=(--fresh -G Ninja)
+	cmake -S . -B "$1" --log-level=WARNING "${options[@]}" -DBASALT_SANITIZE="$2" >/dev/null
+}
+
+build_release() {
+	configure build OFF
+	cmake --build build --parallel "$(nproc)"
+}
+
+build_sanitized() {
+	configure build/sanitize ON
+	cmake --build build/sanitize --parallel "$(nproc)"
+}
+
+# The generated headers and the compilation database, which clang-tidy reads.
+generate_sources() {
+	configure build OFF
+	cmake --build build --target api
+}

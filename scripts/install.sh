@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# What each ./dev command needs, and how it gets installed.
+
+export build_packages=(
+	build-essential cmake ninja-build pkg-config python3
+	libaio-dev libbsd-dev libcmocka-dev libdpdk-dev libisal-dev libjansson-dev libnuma-dev
+	libnvme-dev liburing-dev libuv1-dev uuid-dev
+)
+export lint_packages=(clang-format clang-tidy python3-venv shellcheck)
+export test_packages=(e2fsprogs iproute2 python3-venv strace)
+export lab_packages=(fio kmod nvme-cli qemu-system-x86 xz-utils zstd)
+
+# The distribution's Python, which python3-venv belongs to, whatever else is on the path.
+python=/usr/bin/python3
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		echo "dev: sudo is missing; run this as root, then try again: $*" >&2
+		exit 1
+	fi
+}
+
+apt_get() {
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@"
+}
+
+# One unreachable source fails the update, yet the others may have all that is wanted.
+refresh_package_lists() {
+	apt_get update || echo "dev: going on with the package lists at hand" >&2
+}
+
+install_packages() {
+	if ! command -v dpkg-query >/dev/null; then
+		echo "dev: this is not Debian; assuming that the likes of these are installed: $*" >&2
+		return
+	fi
+
+	local installed package missing=()
+	installed=$(dpkg-query --show --showformat '${db:Status-Status} ${Package}\n')
+	for package; do
+		grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+
+	echo "Installing ${missing[*]}"
+	refresh_package_lists
+	apt_get install --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_python_tools() {
+	local pins wanted stamp=.venv/installed
+	pins=$("$python" -c 'import tomllib
+with open("pyproject.toml", "rb") as file:
+    print(*tomllib.load(file)["dependency-groups"]["dev"], sep="\n")')
+	# A virtual environment survives neither a move nor a new Python.
+	wanted="$PWD $("$python" --version) $pins"
+	[[ ! -f $stamp || $(<"$stamp") != "$wanted" ]] || return 0
+
+	echo "Installing the Python tools in .venv"
+	"$python" -m venv --clear .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r /dev/stdin <<<"$pins"
+	echo "$wanted" >"$stamp"
+}
+
+install_guest_kernel() {
+	tests/tools/vm-run --prepare && return
+	echo "dev: refreshing the package lists, then trying again" >&2
+	refresh_package_lists
+	tests/tools/vm-run --prepare
+}
