@@ -3,9 +3,12 @@
  * it, and one that the kernel turns down or cuts short is repeated whole in a later one:
  *
  *   1. a plain system call on the reactor, if the file is in memory (blocking.c);
- *   2. the reactor's ring, where RWF_NOWAIT can be trusted (nowait.c);
+ *   2. the reactor's ring, for a block device that honours RWF_NOWAIT (nowait.c);
  *   3. the ring of the device's submitter thread, for any other direct I/O (submitter.c);
  *   4. a plain system call on one of the device's workers, as for all else (blocking.c).
+ *
+ * No file on a disk takes the second way, because file systems wait whatever RWF_NOWAIT says, in
+ * both engines: for room in the disk's queue, for their journal, and for a thaw.
  */
 #pragma once
 
@@ -44,8 +47,7 @@ struct file_device {
 	bool can_zero; /* without writing zeroes */
 	bool direct;
 
-	atomic_bool nowait_reads;
-	atomic_bool nowait_writes;
+	atomic_bool nowait; /* a reactor may submit to it */
 	struct crew submitter;
 	struct crew workers;
 

@@ -33,8 +33,7 @@ static void pass_on(struct bdev_io *io, int reason)
 
 	share_of(io)->in_use--;
 	if (reason == -EOPNOTSUPP)
-		STORE_RELAXED(io->op == BDEV_READ ? &device->nowait_reads : &device->nowait_writes,
-			      false);
+		STORE_RELAXED(&device->nowait, false);
 	crew_add(&device->submitter, io);
 }
 

@@ -46,8 +46,7 @@ static int probe_block_device(struct file_device *device, struct error *error)
 	struct line discard = sysfs_disk_attribute(number, "queue/discard_max_bytes");
 
 	device->direct = add_open_flag(device->fd, O_DIRECT);
-	device->nowait_reads = true;
-	device->nowait_writes = true;
+	device->nowait = true;
 	device->can_zero = device->fallocate_allowed;
 	bdev->can_unmap = device->fallocate_allowed && strtoull(discard.text, NULL, 10) > 0;
 	bdev->volatile_cache = !device->direct || strcmp(cache.text, "write through") != 0;
@@ -98,12 +97,6 @@ static void choose_direct_io(struct file_device *device, uint32_t file_system)
 			device->path, alignment);
 	else
 		device->direct = alignment && add_open_flag(device->fd, O_DIRECT);
-
-	/*
-	 * Whatever RWF_NOWAIT says, a write waits for a frozen file system (in io_uring too, before
-	 * Linux 6.12) and for ext4's journal. Other file systems wait in reads as well.
-	 */
-	device->nowait_reads = file_system == EXT4_SUPER_MAGIC || file_system == XFS_SUPER_MAGIC;
 }
 
 /* Tries it past the end of the file, where there is nothing to lose. */

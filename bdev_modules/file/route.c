@@ -11,11 +11,6 @@ static bool suits_a_ring(const struct file_device *device, const struct bdev_io 
 	       io->iov_count <= IOV_MAX;
 }
 
-static bool suits_the_reactor(const struct file_device *device, const struct bdev_io *io)
-{
-	return LOAD_RELAXED(io->op == BDEV_READ ? &device->nowait_reads : &device->nowait_writes);
-}
-
 enum bdev_status file_submit(struct bdev_io *io)
 {
 	struct file_device *device = file_of(io->bdev);
@@ -43,7 +38,7 @@ enum bdev_status file_submit(struct bdev_io *io)
 	*crew_entry_of(io) = (struct crew_entry){0};
 	if (!suits_a_ring(device, io))
 		crew_add(&device->workers, io);
-	else if (!suits_the_reactor(device, io) || !nowait_submit(io))
+	else if (!LOAD_RELAXED(&device->nowait) || !nowait_submit(io))
 		crew_add(&device->submitter, io);
 	return BDEV_PENDING;
 }
