@@ -1,0 +1,65 @@
+"""Most tests share their module's daemon, since starting one takes longer than they do."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+from served import Target
+
+from support.daemon import Daemon
+
+
+@pytest.fixture(scope="module")
+def module_daemon(build):
+    with closing(Daemon(build)) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def shared_daemon(module_daemon):
+    """A daemon with the default TCP transport and nothing else. Leave its options as they are."""
+    daemon = module_daemon
+    logged = len(daemon.log())
+    daemon.ensure_transport()
+    yield daemon
+    try:
+        delete_everything(daemon.rpc)
+    except Exception:
+        daemon.kill()
+        daemon.start()
+        raise
+    finally:
+        print(daemon.log()[logged:])
+
+
+def delete_everything(rpc):
+    for subsystem in rpc.nvmf_get_subsystems()[1:]:
+        rpc.nvmf_delete_subsystem(nqn=subsystem["nqn"])
+    discovery = rpc.nvmf_get_subsystems()[0]
+    for address in discovery["listen_addresses"]:
+        rpc.nvmf_subsystem_remove_listener(nqn=discovery["nqn"], listen_address=address)
+    for referral in rpc.nvmf_discovery_get_referrals():
+        rpc.nvmf_discovery_remove_referral(address=referral["address"], subnqn=referral["subnqn"])
+    for call in reversed(rpc.framework_get_config(name="bdev")):
+        if call["method"].endswith("_create"):
+            name = call["params"].get("name") or "EE_" + call["params"]["base_name"]
+            rpc.call(call["method"].replace("_create", "_delete"), {"name": name})
+    assert rpc.bdev_get_bdevs() == []
+
+
+@pytest.fixture
+def rpc(shared_daemon):
+    return shared_daemon.rpc
+
+
+@pytest.fixture
+def serve():
+    """Makes Targets, and closes their hosts afterwards."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(
+            closing(Target(*arguments, **options))
+        )
+
+
+@pytest.fixture
+def target(shared_daemon, serve):
+    return serve(shared_daemon)
