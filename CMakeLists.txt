@@ -42,6 +42,7 @@ target_link_libraries(dpdk INTERFACE :librte_eal.a :librte_telemetry.a :librte_k
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/daemon ${generated})
+configure_file(daemon/core/version.h.in ${generated}/core/version.h)
 file(GLOB_RECURSE schema CONFIGURE_DEPENDS rpc/schema/*.toml rpc/schema/*.py)
 add_custom_command(
 	OUTPUT ${generated}/api/api.h ${generated}/api/api.c
@@ -63,3 +64,5 @@ basalt_library(bdev_null bdev_modules/null bdev)
 basalt_library(bdev_malloc bdev_modules/malloc bdev)
 basalt_library(bdev_delay bdev_modules/delay bdev)
 basalt_library(bdev_error bdev_modules/error bdev)
+basalt_library(nvme daemon/nvme core)
+basalt_library(nvmf daemon/nvmf nvme bdev)

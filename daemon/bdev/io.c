@@ -137,3 +137,11 @@ const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_
 		count_success(&channel->stats.by_op[BDEV_READ], bytes, this_reactor->now);
 	return memory;
 }
+
+void bdev_return_unused(struct bdev *bdev, uint64_t block_count)
+{
+	struct bdev_counter *reads = &bdev_channel_here(bdev)->stats.by_op[BDEV_READ];
+
+	reads->operations--;
+	reads->bytes -= block_count * bdev->block_size;
+}

@@ -84,3 +84,5 @@ bool bdev_completes_inline(const struct bdev *bdev);
  * Writes may change it meanwhile, unless `stable` is asked for. NULL means: submit a read instead.
  */
 const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_count, bool stable);
+/* In the turn of the loan: the data was not used, so it does not count as a read. */
+void bdev_return_unused(struct bdev *bdev, uint64_t block_count);

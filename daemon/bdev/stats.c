@@ -5,6 +5,7 @@ struct collection {
 	size_t count;
 	enum api_reset_mode reset;
 	struct bdev_stats *totals;
+	size_t stride; /* 0 puts every device into one total */
 };
 
 static void add(struct bdev_stats *total, const struct bdev_stats *share)
@@ -39,7 +40,7 @@ static void collect_here(void *argument)
 	for (size_t i = 0; i < collection->count; i++) {
 		struct bdev_stats *stats = &bdev_channel_here(collection->devices[i])->stats;
 
-		add(&collection->totals[i], stats);
+		add(&collection->totals[i * collection->stride], stats);
 		reset(stats, collection->reset);
 	}
 }
@@ -47,11 +48,21 @@ static void collect_here(void *argument)
 void bdev_stats_collect(struct reactor *reactor, struct bdev *const *devices, size_t count,
 			enum api_reset_mode then_reset, struct bdev_stats *totals)
 {
-	struct collection collection = {devices, count, then_reset, totals};
+	struct collection collection = {devices, count, then_reset, totals, 1};
 
 	for (unsigned int i = 0; i < reactor_count; i++)
 		if (!reactor || reactor == &reactors[i])
 			reactor_call(&reactors[i], collect_here, &collection);
+}
+
+struct bdev_stats bdev_stats_sum(struct bdev *const *devices, size_t count)
+{
+	struct bdev_stats total = {0};
+	struct collection collection = {devices, count, API_RESET_MODE_NONE, &total, 0};
+
+	for (unsigned int i = 0; i < reactor_count; i++)
+		reactor_call(&reactors[i], collect_here, &collection);
+	return total;
 }
 
 void bdev_stats_report(const struct bdev_stats *stats, struct api_io_counters *report)

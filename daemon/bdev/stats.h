@@ -18,6 +18,7 @@ struct bdev_stats {
 /* Adds to `totals[i]` what `devices[i]` has done on one reactor, or on all if that is NULL. */
 void bdev_stats_collect(struct reactor *reactor, struct bdev *const *devices, size_t count,
 			enum api_reset_mode then_reset, struct bdev_stats *totals);
+struct bdev_stats bdev_stats_sum(struct bdev *const *devices, size_t count);
 
 void bdev_stats_report(const struct bdev_stats *stats, struct api_io_counters *report);
 

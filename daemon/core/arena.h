@@ -12,4 +12,8 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t count, size_t size);
 const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 
+/* Makes room in a struct of `items` and `count`, and says whether that worked. */
+#define ARENA_LIST(arena, list, room) \
+	(((list)->items = arena_alloc(arena, room, sizeof(*(list)->items))) != NULL)
+
 void arena_free(struct arena *arena);

@@ -1,0 +1,209 @@
+/* The Connect command (NVMe-oF 1.1, section 3.3), and the end of what it begins. */
+#include "nvmf/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/log.h"
+
+#define IN_COMMAND(member) offsetof(struct nvme_command, connect.member)
+#define IN_DATA(member) (1U << 16 | offsetof(struct nvmf_connect_data, member))
+
+static enum nvme_status refuse(struct nvmf_request *request, uint32_t parameter, const char *reason)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+
+	log_warning("host %.223s at %s cannot connect to %.223s: %s", data->hostnqn,
+		    nvme_address_to_text(&request->queue->peer).text, data->subsysnqn, reason);
+	request->result = parameter;
+	return parameter ? NVME_CONNECT_BAD_PARAMETER : NVME_CONNECT_BAD_HOST;
+}
+
+static bool is_nqn(const char *field)
+{
+	return *field && strnlen(field, NVME_NQN_MAX + 1) <= NVME_NQN_MAX;
+}
+
+/* The next after the last, so that a host's late I/O queue cannot join its successor. */
+static uint16_t choose_controller_id(struct nvmf_subsystem *subsystem)
+{
+	uint8_t taken[(UINT16_MAX + 1) / NBBY] = {0};
+	const struct nvmf_controller *controller;
+	uint16_t id = subsystem->last_controller_id;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		setbit(taken, controller->id);
+	for (int left = subsystem->max_controller_id - subsystem->min_controller_id; left >= 0;
+	     left--) {
+		id = id < subsystem->max_controller_id ? id + 1 : subsystem->min_controller_id;
+		if (isclr(taken, id))
+			return subsystem->last_controller_id = id;
+	}
+	return 0;
+}
+
+/* A power of two, and enough for the ANA log, which Linux reads in one command or not at all. */
+static uint32_t choose_max_transfer(const struct nvmf_subsystem *subsystem, uint32_t max_io_size)
+{
+	uint32_t bytes = 1U << (31 - __builtin_clz(max_io_size));
+
+	while (subsystem->ana_reporting && bytes < nvmf_ana_log_limit(subsystem))
+		bytes *= 2;
+	return bytes;
+}
+
+static enum nvme_status create_controller(struct nvmf_request *request,
+					  struct nvmf_subsystem *subsystem)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+	struct nvmf_queue *queue = request->queue;
+
+	if (le16toh(data->cntlid) != NVME_CONTROLLER_ID_ANY)
+		return refuse(request, IN_DATA(cntlid), "it asks for a static controller");
+
+	uint16_t id = choose_controller_id(subsystem);
+	struct nvmf_controller *controller = id ? calloc(1, sizeof(*controller)) : NULL;
+	if (!controller) {
+		refuse(request, 0, id ? "memory is out" : "every controller ID is in use");
+		return NVME_CONNECT_BUSY;
+	}
+	controller->subsystem = subsystem;
+	controller->transport = queue->port->transport;
+	controller->listener = nvmf_listener_on(subsystem, queue->port);
+	controller->ana_states = subsystem->ana_reporting ? controller->listener->ana_states : NULL;
+	controller->max_transfer =
+		choose_max_transfer(subsystem, controller->transport->options.max_io_size);
+	controller->id = id;
+	memcpy(controller->host_id.bytes, data->hostid, sizeof(data->hostid));
+	memcpy(controller->host_nqn, data->hostnqn, strlen(data->hostnqn));
+	TAILQ_INIT(&controller->queues);
+	nvmf_features_reset(controller);
+	nvmf_set_keep_alive(controller, le32toh(request->command.connect.keep_alive_ms));
+
+	subsystem->references++;
+	if (controller->listener)
+		controller->listener->references++;
+	TAILQ_INSERT_TAIL(&subsystem->controllers, controller, link);
+	queue->controller = controller;
+	if (!subsystem->is_discovery)
+		log_info("host %s at %s is connected to %s as controller %u", controller->host_nqn,
+			 nvme_address_to_text(&queue->peer).text, subsystem->nqn, id);
+	return NVME_OK;
+}
+
+static enum nvme_status join_controller(struct nvmf_request *request,
+					const struct nvmf_subsystem *subsystem, uint16_t queue_id)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+	struct nvmf_queue *queue = request->queue;
+	struct nvmf_controller *controller;
+	const struct nvmf_queue *other;
+
+	if (subsystem->is_discovery ||
+	    queue_id > queue->port->transport->options.max_io_qpairs_per_ctrlr)
+		return refuse(request, IN_COMMAND(queue_id), "the queue ID is beyond the limit");
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		if (controller->id == le16toh(data->cntlid) && !controller->retired)
+			break;
+	if (!controller || controller->listener != nvmf_listener_on(subsystem, queue->port))
+		return refuse(request, IN_DATA(cntlid), "its controller is not on this port");
+	if (strcmp(controller->host_nqn, data->hostnqn) != 0)
+		return refuse(request, IN_DATA(hostnqn), "the controller is another host's");
+	if (memcmp(controller->host_id.bytes, data->hostid, sizeof(data->hostid)) != 0)
+		return refuse(request, IN_DATA(hostid), "the controller has another host ID");
+	if (!controller->ready)
+		return NVME_BAD_SEQUENCE;
+	TAILQ_FOREACH(other, &controller->queues, controller_link)
+		if (other->id == queue_id && !other->leaving)
+			return NVME_BAD_SEQUENCE;
+	controller->io_queue_count++;
+	queue->controller = controller;
+	return NVME_OK;
+}
+
+static enum nvme_status check_admission(struct nvmf_request *request,
+					struct nvmf_subsystem **subsystem)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+
+	if (request->command.connect.format)
+		return NVME_CONNECT_BAD_FORMAT;
+	if (!is_nqn(data->hostnqn))
+		return refuse(request, IN_DATA(hostnqn), "its NQN is empty or too long");
+	if (!is_nqn(data->subsysnqn) || !(*subsystem = nvmf_subsystem_look_up(data->subsysnqn)))
+		return refuse(request, IN_DATA(subsysnqn), "there is no such subsystem");
+	if (!nvmf_subsystem_admits(*subsystem, data->hostnqn))
+		return refuse(request, 0, "it is not admitted; see nvmf_subsystem_add_host");
+	if (!(*subsystem)->is_discovery && !nvmf_listener_on(*subsystem, request->queue->port))
+		return refuse(
+			request, IN_DATA(subsysnqn),
+			"the subsystem does not listen here; see nvmf_subsystem_add_listener");
+	return NVME_OK;
+}
+
+enum nvme_status nvmf_connect(struct nvmf_request *request)
+{
+	struct nvmf_queue *queue = request->queue;
+	const struct api_nvmf_create_transport *options = &queue->port->transport->options;
+	uint16_t queue_id = le16toh(request->command.connect.queue_id);
+	uint16_t last_slot = le16toh(request->command.connect.last_slot);
+	struct nvmf_subsystem *subsystem = NULL;
+	enum nvme_status status = check_admission(request, &subsystem);
+
+	if (status)
+		return status;
+	if (last_slot == 0 ||
+	    last_slot >= (queue_id ? options->max_queue_depth : options->max_aq_depth))
+		return refuse(request, IN_COMMAND(last_slot), "its queue size is out of range");
+
+	struct nvmf_request *requests = reallocarray(NULL, last_slot, sizeof(*requests));
+	if (queue->leaving || !requests)
+		status = NVME_CONNECT_BUSY;
+	else
+		status = queue_id ? join_controller(request, subsystem, queue_id)
+				  : create_controller(request, subsystem);
+	if (status) {
+		free(requests);
+		return status;
+	}
+	queue->more_requests = requests;
+	queue->id = queue_id;
+	queue->size = last_slot + 1;
+	queue->no_flow_control = request->command.connect.attributes & NVME_CONNECT_NO_FLOW_CONTROL;
+	queue->capsule_data_limit =
+		queue_id ? options->in_capsule_data_size : NVMF_ADMIN_CAPSULE_DATA_BYTES;
+	TAILQ_INSERT_TAIL(&queue->controller->queues, queue, controller_link);
+	nvmf_placement_connected(queue);
+	request->result = queue->controller->id;
+	return NVME_OK;
+}
+
+void nvmf_controller_retire(struct nvmf_controller *controller)
+{
+	struct nvmf_queue *queue;
+
+	if (controller->retired)
+		return;
+	controller->retired = true;
+	TAILQ_FOREACH(queue, &controller->queues, controller_link)
+		nvmf_queue_disconnect(queue);
+	nvmf_events_reset(controller);
+	if (!controller->subsystem->is_discovery)
+		log_info("host %s has left controller %u of %s", controller->host_nqn,
+			 controller->id, controller->subsystem->nqn);
+}
+
+void nvmf_controller_forget_queue(struct nvmf_queue *queue)
+{
+	struct nvmf_controller *controller = queue->controller;
+
+	TAILQ_REMOVE(&controller->queues, queue, controller_link);
+	controller->io_queue_count -= queue->id != 0;
+	if (!TAILQ_EMPTY(&controller->queues))
+		return;
+	TAILQ_REMOVE(&controller->subsystem->controllers, controller, link);
+	if (controller->listener)
+		nvmf_listener_unref(controller->listener);
+	nvmf_subsystem_unref(controller->subsystem);
+	free(controller);
+}

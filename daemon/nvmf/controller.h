@@ -1,0 +1,99 @@
+/*
+ * A controller is one host's association with a subsystem. Its I/O commands and keep-alives run
+ * on the reactors; every other command hops to the control thread, which owns the controller.
+ */
+#pragma once
+
+#include "nvmf/subsystem.h"
+
+enum { NVMF_EVENT_REQUESTS_MAX = 4, NVMF_ERRORS_KEPT = 16, NVMF_PLAIN_FEATURES = 5 };
+
+enum nvmf_event { NVMF_EVENT_NAMESPACES, NVMF_EVENT_ANA, NVMF_EVENT_DISCOVERY, NVMF_EVENT_COUNT };
+
+/* Written by any reactor. `number` is 0 while the rest is being written. */
+struct nvmf_error_record {
+	_Atomic uint64_t number;
+	_Atomic uint64_t block;
+	_Atomic uint32_t nsid;
+	_Atomic uint16_t queue_id;
+	_Atomic uint16_t command_id;
+	_Atomic uint16_t status;
+};
+
+struct nvmf_controller {
+	/* Fixed. */
+	struct nvmf_subsystem *subsystem;
+	const _Atomic uint8_t *ana_states; /* NULL without ANA reporting */
+	const struct nvmf_transport *transport;
+	struct nvmf_listener *listener; /* NULL for discovery on another subsystem's port */
+	uint32_t max_transfer;
+	uint16_t id;
+	struct uuid host_id;
+	char host_nqn[NVME_NQN_MAX + 1];
+
+	/* Shared with the reactors. */
+	atomic_bool ready;
+	atomic_bool write_through;
+	_Atomic uint32_t keep_alive_ms;
+	_Atomic uint8_t shutdown_status;
+	_Atomic uint64_t error_count;
+	_Atomic uint64_t media_error_count;
+	struct nvmf_error_record errors[NVMF_ERRORS_KEPT];
+
+	TAILQ_ENTRY(nvmf_controller) link;
+	TAILQ_HEAD(, nvmf_queue) queues; /* it lasts until they have all gone */
+	unsigned int io_queue_count;
+	bool retired; /* the association has ended */
+	bool fatal;
+	uint32_t configuration;
+	uint32_t features[NVMF_PLAIN_FEATURES];
+
+	uint32_t events_enabled; /* as the feature has it */
+	bool event_pending[NVMF_EVENT_COUNT];
+	bool event_masked[NVMF_EVENT_COUNT];
+	struct nvmf_request *event_requests[NVMF_EVENT_REQUESTS_MAX];
+	unsigned int event_request_count;
+	uint8_t changed_namespaces[NVMF_NAMESPACES_MAX / NBBY];
+};
+
+/* On the control thread. Each returns the command's status, or NVME_PENDING. */
+enum nvme_status nvmf_admin_execute(struct nvmf_request *request);
+enum nvme_status nvmf_connect(struct nvmf_request *request);
+enum nvme_status nvmf_property_get(struct nvmf_request *request);
+enum nvme_status nvmf_property_set(struct nvmf_request *request);
+enum nvme_status nvmf_identify(struct nvmf_request *request);
+enum nvme_status nvmf_get_log_page(struct nvmf_request *request);
+enum nvme_status nvmf_get_features(struct nvmf_request *request);
+enum nvme_status nvmf_set_features(struct nvmf_request *request);
+enum nvme_status nvmf_request_event(struct nvmf_request *request);
+
+bool nvmf_admin_supports(const struct nvmf_controller *controller, uint8_t opcode);
+void nvmf_features_reset(struct nvmf_controller *controller);
+void nvmf_set_keep_alive(struct nvmf_controller *controller, uint32_t wanted_ms);
+
+/* Ends the association and closes its queues. May be repeated. */
+void nvmf_controller_retire(struct nvmf_controller *controller);
+void nvmf_controller_forget_queue(struct nvmf_queue *queue);
+
+void nvmf_event_raise(struct nvmf_controller *controller, enum nvmf_event event);
+/* The host has read the event's log page. */
+void nvmf_event_clear(struct nvmf_controller *controller, enum nvmf_event event);
+bool nvmf_event_abort(struct nvmf_controller *controller, uint16_t command_id);
+/* Forgets all events, and drops the requests for them without an answer. */
+void nvmf_events_reset(struct nvmf_controller *controller);
+uint32_t nvmf_events_supported(const struct nvmf_controller *controller);
+void nvmf_namespace_changed(const struct nvmf_namespace *namespace);
+/* For the controllers on one listener, or on all if that is NULL. */
+void nvmf_ana_changed(struct nvmf_subsystem *subsystem, struct nvmf_listener *listener);
+
+/* The part of a log page that a command asks for. The rest of the page is measured, not built. */
+struct nvmf_log_window {
+	uint8_t *bytes;
+	uint64_t offset;
+	uint32_t length;
+	uint64_t page_bytes;
+};
+
+void nvmf_log_put(struct nvmf_log_window *window, uint64_t at, const void *bytes, size_t count);
+void nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window);
+uint32_t nvmf_ana_log_limit(const struct nvmf_subsystem *subsystem);

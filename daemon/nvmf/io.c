@@ -1,0 +1,283 @@
+/* The NVM command set: each command is checked and turned into I/O to its namespace's bdev. */
+#include "nvmf/request.h"
+
+/* The one place where a device's status becomes NVMe's. */
+static enum nvme_status translate(struct nvmf_request *request, enum bdev_status status)
+{
+	switch (status) {
+	case BDEV_OK:
+		return NVME_OK;
+	case BDEV_PENDING:
+		return NVME_PENDING;
+	case BDEV_OUT_OF_RANGE:
+		return NVME_OUT_OF_RANGE;
+	case BDEV_READ_ONLY:
+		return NVME_WRITE_PROTECTED;
+	case BDEV_NO_SPACE:
+		return NVME_NO_SPACE;
+	case BDEV_MISCOMPARE:
+		return NVME_MISCOMPARE;
+	case BDEV_NVME_STATUS:
+		return request->io.nvme_status;
+	case BDEV_ABORTED:
+		/* Unless the host asked for it, the namespace is being removed. */
+		request->queue->abort_succeeded |= request->abort_requested;
+		return request->abort_requested ? NVME_ABORTED : NVME_BAD_NAMESPACE;
+	case BDEV_NO_MEMORY:
+		if (request->queue->closed || !nvmf_request_keep_data(request))
+			return NVME_INTERNAL_ERROR;
+		nvmf_request_wait(request);
+		return NVME_PENDING;
+	default:
+		return request->io.op == BDEV_READ || request->io.op == BDEV_COMPARE
+			       ? NVME_READ_FAULT
+			       : NVME_WRITE_FAULT;
+	}
+}
+
+static void io_done(struct bdev_io *io, enum bdev_status status)
+{
+	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
+
+	nvmf_request_complete(request, translate(request, status));
+}
+
+static enum bdev_status submit(struct nvmf_request *request, enum bdev_op op,
+			       void (*done)(struct bdev_io *, enum bdev_status))
+{
+	struct bdev_io *io = &request->io;
+
+	io->op = op;
+	io->done = done;
+	io->iov = &request->data;
+	io->iov_count = op == BDEV_READ || op == BDEV_WRITE || op == BDEV_COMPARE;
+	request->state = NVMF_REQUEST_AT_DEVICE;
+	return bdev_submit(io);
+}
+
+static bool is_within(const struct bdev *bdev, uint64_t first_block, uint64_t block_count)
+{
+	uint64_t size = LOAD_RELAXED(&bdev->block_count);
+
+	return first_block <= size && block_count <= size - first_block;
+}
+
+static enum nvme_status parse_range(struct nvmf_request *request)
+{
+	const struct nvme_command *command = &request->command;
+	struct bdev_io *io = &request->io;
+
+	io->first_block = le64toh(command->io.first_block);
+	io->block_count = le16toh(command->io.last_index) + 1U;
+	io->fua = (le16toh(command->io.control) & NVME_IO_FUA) ||
+		  LOAD_RELAXED(&request->queue->controller->write_through);
+	return is_within(io->bdev, io->first_block, io->block_count) ? NVME_OK : NVME_OUT_OF_RANGE;
+}
+
+static enum nvme_status parse_transfer(struct nvmf_request *request)
+{
+	enum nvme_status status = parse_range(request);
+	uint64_t bytes = request->io.block_count * request->io.bdev->block_size;
+
+	if (UNLIKELY(bytes > request->queue->controller->max_transfer))
+		return NVME_BAD_FIELD;
+	return UNLIKELY(bytes != request->data.iov_len) && !status ? NVME_BAD_SGL_LENGTH : status;
+}
+
+static enum nvme_status read_blocks(struct nvmf_request *request)
+{
+	const struct nvmf_queue *queue = request->queue;
+	struct bdev_io *io = &request->io;
+	enum nvme_status status = parse_transfer(request);
+
+	if (UNLIKELY(status))
+		return status;
+	if (UNLIKELY(queue->congested ||
+		     (!TAILQ_EMPTY(&queue->waiting) && request->state != NVMF_REQUEST_WAITING))) {
+		nvmf_request_wait(request);
+		nvmf_queue_resume(request->queue);
+		return NVME_PENDING;
+	}
+	if (!request->buffer) {
+		request->data.iov_base = (void *)bdev_borrow(io->bdev, io->first_block,
+							     io->block_count, queue->stable_data);
+		if (request->data.iov_base)
+			return NVME_OK;
+	}
+	if (!nvmf_request_reserve(request))
+		return NVME_PENDING;
+	request->data.iov_base = request->buffer;
+	io->fua = false;
+	return translate(request, submit(request, BDEV_READ, io_done));
+}
+
+static enum nvme_status write_or_compare(struct nvmf_request *request, enum bdev_op op)
+{
+	enum nvme_status status = parse_transfer(request);
+
+	if (UNLIKELY(status))
+		return status;
+	if (!nvmf_request_has_data(request))
+		return NVME_PENDING;
+	if (!bdev_completes_inline(request->io.bdev) && !nvmf_request_keep_data(request))
+		return NVME_INTERNAL_ERROR;
+	request->io.fua &= op == BDEV_WRITE;
+	return translate(request, submit(request, op, io_done));
+}
+
+static enum nvme_status write_zeroes(struct nvmf_request *request)
+{
+	enum nvme_status status = parse_range(request);
+
+	return status ? status : translate(request, submit(request, BDEV_WRITE_ZEROES, io_done));
+}
+
+static void range_done(struct bdev_io *io, enum bdev_status status)
+{
+	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
+
+	if (status != BDEV_OK || request->queue->closed) {
+		io_done(io, status);
+		return;
+	}
+	request->step++;
+	nvmf_request_run(request);
+}
+
+static enum nvme_status deallocate(struct nvmf_request *request)
+{
+	uint32_t count = (le32toh(request->command.cdw10) & 0xff) + 1;
+	struct bdev_io *io = &request->io;
+
+	/* Linux sends room for every possible range, however many it fills in. */
+	if (request->data.iov_len < count * sizeof(struct nvme_dsm_range) ||
+	    request->data.iov_len > NVME_DSM_MAX_RANGES * sizeof(struct nvme_dsm_range))
+		return NVME_BAD_SGL_LENGTH;
+	if (!nvmf_request_has_data(request))
+		return NVME_PENDING;
+	if (!(le32toh(request->command.cdw11) & NVME_DSMGMT_AD))
+		return NVME_OK;
+	if (!nvmf_request_keep_data(request))
+		return NVME_INTERNAL_ERROR;
+
+	const struct nvme_dsm_range *ranges = request->data.iov_base;
+	for (uint32_t i = 0; request->step == 0 && i < count; i++)
+		if (!is_within(io->bdev, le64toh(ranges[i].slba), le32toh(ranges[i].nlb)))
+			return NVME_OUT_OF_RANGE;
+	for (; request->step < count; request->step++) {
+		io->first_block = le64toh(ranges[request->step].slba);
+		io->block_count = le32toh(ranges[request->step].nlb);
+		io->fua = LOAD_RELAXED(&request->queue->controller->write_through);
+
+		enum bdev_status status = submit(request, BDEV_UNMAP, range_done);
+		if (status != BDEV_OK)
+			return translate(request, status);
+	}
+	return NVME_OK;
+}
+
+/* One namespace's failure does not keep the others from being flushed. */
+static void note_flush(struct nvmf_request *request, enum bdev_status status)
+{
+	bool removed = status == BDEV_ABORTED && !request->abort_requested;
+
+	if (request->status == NVME_OK && !removed)
+		request->status =
+			status == BDEV_NO_MEMORY ? NVME_INTERNAL_ERROR : translate(request, status);
+}
+
+static void one_flush_done(struct bdev_io *io, enum bdev_status status)
+{
+	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
+
+	note_flush(request, status);
+	nvmf_request_complete(request, nvmf_flush_all(request));
+}
+
+enum nvme_status nvmf_flush_all(struct nvmf_request *request)
+{
+	struct nvmf_controller *controller = request->queue->controller;
+
+	while (request->step < controller->subsystem->max_namespaces && !request->queue->closed &&
+	       request->status != NVME_ABORTED) {
+		const struct nvmf_namespace *namespace =
+			nvmf_namespace_at(controller->subsystem, ++request->step);
+
+		if (!namespace)
+			continue;
+		request->io.bdev = namespace->claim.bdev;
+		request->io.fua = false;
+
+		enum bdev_status status = submit(request, BDEV_FLUSH, one_flush_done);
+		if (status == BDEV_PENDING)
+			return NVME_PENDING;
+		note_flush(request, status);
+	}
+	if (request->command.opcode == nvme_admin_fabrics && request->status == NVME_OK)
+		atomic_compare_exchange_strong(&controller->shutdown_status,
+					       &(uint8_t){NVME_CSTS_SHST_OCCUR},
+					       NVME_CSTS_SHST_CMPLT);
+	return request->status;
+}
+
+static enum nvme_status find_namespace(struct nvmf_request *request)
+{
+	const struct nvmf_controller *controller = request->queue->controller;
+	const struct nvmf_namespace *namespace =
+		nvmf_namespace_at(controller->subsystem, le32toh(request->command.nsid));
+
+	/* A command that has waited must not reach a namespace that took the ID meanwhile. */
+	if (UNLIKELY(!namespace ||
+		     (request->namespace_serial && request->namespace_serial != namespace->serial)))
+		return NVME_BAD_NAMESPACE;
+	if (controller->ana_states &&
+	    LOAD_RELAXED(&controller->ana_states[LOAD_RELAXED(&namespace->ana_group)]) ==
+		    API_ANA_STATE_INACCESSIBLE)
+		return NVME_PATH_INACCESSIBLE;
+	request->namespace_serial = namespace->serial;
+	request->io.bdev = namespace->claim.bdev;
+	return NVME_OK;
+}
+
+bool nvmf_io_supports(uint8_t opcode)
+{
+	return opcode == nvme_cmd_read || opcode == nvme_cmd_write || opcode == nvme_cmd_flush ||
+	       opcode == nvme_cmd_compare || opcode == nvme_cmd_write_zeroes ||
+	       opcode == nvme_cmd_dsm;
+}
+
+enum nvme_status nvmf_io_execute(struct nvmf_request *request)
+{
+	const struct nvme_command *command = &request->command;
+
+	if (UNLIKELY(!nvmf_io_supports(command->opcode)))
+		return command->opcode == nvme_admin_fabrics &&
+				       command->fabrics_type == nvme_fabrics_type_connect
+			       ? NVME_BAD_SEQUENCE
+			       : NVME_BAD_OPCODE;
+	if (UNLIKELY(!LOAD_RELAXED(&request->queue->controller->ready)))
+		return NVME_BAD_SEQUENCE;
+	if (UNLIKELY(nvme_direction_of(command) == NVME_NO_DATA && request->data.iov_len))
+		return NVME_BAD_SGL_LENGTH;
+	if (UNLIKELY(command->opcode == nvme_cmd_flush && le32toh(command->nsid) == NVME_NSID_ALL))
+		return nvmf_flush_all(request);
+
+	enum nvme_status status = find_namespace(request);
+	if (UNLIKELY(status))
+		return status;
+	switch (command->opcode) {
+	case nvme_cmd_read:
+		return read_blocks(request);
+	case nvme_cmd_write:
+		return write_or_compare(request, BDEV_WRITE);
+	case nvme_cmd_compare:
+		return write_or_compare(request, BDEV_COMPARE);
+	case nvme_cmd_write_zeroes:
+		return write_zeroes(request);
+	case nvme_cmd_dsm:
+		return deallocate(request);
+	default:
+		request->io.fua = false;
+		return translate(request, submit(request, BDEV_FLUSH, io_done));
+	}
+}

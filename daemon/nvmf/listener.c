@@ -1,0 +1,189 @@
+/* Where a subsystem listens, and the ANA state of each path. */
+#include "nvmf/controller.h"
+
+#include <stdlib.h>
+
+enum { LISTENERS_MAX = 1024 };
+
+struct nvmf_listener *nvmf_listener_on(const struct nvmf_subsystem *subsystem,
+				       const struct nvmf_port *port)
+{
+	struct nvmf_listener *listener;
+
+	TAILQ_FOREACH(listener, &subsystem->listeners, link)
+		if (listener->port == port)
+			break;
+	return listener;
+}
+
+static struct nvmf_listener *listener_at(const struct nvmf_subsystem *subsystem,
+					 const struct nvme_address *address)
+{
+	struct nvmf_listener *listener;
+
+	TAILQ_FOREACH(listener, &subsystem->listeners, link)
+		if (nvme_address_equal(&listener->port->address, address))
+			break;
+	return listener;
+}
+
+static int find_listener(const struct nvmf_subsystem *subsystem, const struct api_address *given,
+			 struct nvmf_listener **listener, struct error *error)
+{
+	struct nvme_address address;
+
+	if (nvme_address_parse(given, &address, error))
+		return -EINVAL;
+	if ((*listener = listener_at(subsystem, &address)))
+		return 0;
+	error_set(error, -ENOENT,
+		  "%s does not listen on %s; nvmf_subsystem_get_listeners says where it does",
+		  subsystem->nqn, nvme_address_to_text(&address).text);
+	return -ENOENT;
+}
+
+static uint32_t group_count(const struct nvmf_subsystem *subsystem)
+{
+	return subsystem->ana_reporting ? subsystem->max_namespaces : 0;
+}
+
+static void set_all_groups(const struct nvmf_subsystem *subsystem, struct nvmf_listener *listener,
+			   enum api_ana_state state)
+{
+	listener->usual_state = state;
+	for (uint32_t group = 1; group <= group_count(subsystem); group++)
+		STORE_RELAXED(&listener->ana_states[group], state);
+}
+
+static int refuse_without_ana(const struct nvmf_subsystem *subsystem, struct error *error)
+{
+	return error_set(error, -EINVAL, "%s has no ANA states; create it with ana_reporting",
+			 subsystem->nqn);
+}
+
+int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *given,
+		      enum api_ana_state state, struct error *error)
+{
+	struct nvme_address address;
+	int rc = nvme_address_parse(given, &address, error);
+
+	if (rc)
+		return rc;
+	if (state != API_ANA_STATE_OPTIMIZED && !subsystem->ana_reporting)
+		return refuse_without_ana(subsystem, error);
+	if (listener_at(subsystem, &address))
+		return error_set(error, -EEXIST, "%s already listens on %s", subsystem->nqn,
+				 nvme_address_to_text(&address).text);
+	if (subsystem->listener_count == LISTENERS_MAX)
+		return error_set(error, -ENOSPC,
+				 "%s has %d listeners, which is the limit; remove one",
+				 subsystem->nqn, LISTENERS_MAX);
+
+	struct nvmf_listener *listener = calloc(1, sizeof(*listener) + group_count(subsystem) + 1);
+	if (!listener)
+		return error_no_memory(error);
+	if ((rc = nvmf_port_join(&address, &listener->port, error))) {
+		free(listener);
+		return error_prefix(error, rc, "%s cannot listen on %s: ", subsystem->nqn,
+				    nvme_address_to_text(&address).text);
+	}
+	listener->references = 1;
+	set_all_groups(subsystem, listener, state);
+	TAILQ_INSERT_TAIL(&subsystem->listeners, listener, link);
+	subsystem->listener_count++;
+	nvmf_discovery_changed(subsystem);
+	return 0;
+}
+
+void nvmf_listener_unref(struct nvmf_listener *listener)
+{
+	if (--listener->references == 0)
+		free(listener);
+}
+
+void nvmf_listener_destroy(struct nvmf_subsystem *subsystem, struct nvmf_listener *listener)
+{
+	struct nvmf_controller *controller;
+
+	TAILQ_REMOVE(&subsystem->listeners, listener, link);
+	subsystem->listener_count--;
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		if (controller->listener == listener)
+			nvmf_controller_retire(controller);
+	nvmf_port_leave(listener->port);
+	nvmf_listener_unref(listener);
+	nvmf_discovery_changed(subsystem);
+}
+
+int nvmf_listener_remove(struct nvmf_subsystem *subsystem, const struct api_address *address,
+			 struct error *error)
+{
+	struct nvmf_listener *listener;
+	int rc = find_listener(subsystem, address, &listener, error);
+
+	if (rc == 0)
+		nvmf_listener_destroy(subsystem, listener);
+	return rc;
+}
+
+int nvmf_listener_set_ana_state(struct nvmf_subsystem *subsystem, const struct api_address *address,
+				uint32_t group, enum api_ana_state state, struct error *error)
+{
+	struct nvmf_listener *listener;
+	int rc = find_listener(subsystem, address, &listener, error);
+
+	if (rc)
+		return rc;
+	if (!subsystem->ana_reporting)
+		return refuse_without_ana(subsystem, error);
+	if (group > group_count(subsystem))
+		return error_set(error, -EINVAL,
+				 "%s has no ANA group %u; give 1 to %u, or none for all of them",
+				 subsystem->nqn, group, group_count(subsystem));
+	if (group)
+		listener->ana_states[group] = state;
+	else
+		set_all_groups(subsystem, listener, state);
+	/* So that no command is admitted under the old state once this has returned. */
+	reactors_synchronize();
+	nvmf_ana_changed(subsystem, listener);
+	return 0;
+}
+
+void nvmf_listeners_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			   struct api_listener_list *report)
+{
+	const struct nvmf_listener *listener;
+
+	if (!ARENA_LIST(arena, report, subsystem->listener_count))
+		return;
+	TAILQ_FOREACH(listener, &subsystem->listeners, link) {
+		struct api_listener *item = &report->items[report->count++];
+		struct api_ana_group_state_list *states = &item->ana_states;
+
+		item->address = nvme_address_report(&listener->port->address);
+		item->has_ana_states = subsystem->ana_reporting;
+		if (!ARENA_LIST(arena, states, group_count(subsystem)))
+			return;
+		for (uint32_t group = 1; group <= group_count(subsystem); group++)
+			states->items[states->count++] =
+				(struct api_ana_group_state){group, listener->ana_states[group]};
+	}
+}
+
+void nvmf_listener_describe(const struct nvmf_subsystem *subsystem,
+			    const struct nvmf_listener *listener, struct api_sink *sink)
+{
+	struct api_address address = nvme_address_report(&listener->port->address);
+
+	api_emit_nvmf_subsystem_add_listener(
+		sink, &(struct api_nvmf_subsystem_add_listener){subsystem->nqn, address,
+								listener->usual_state});
+	for (uint32_t group = 1; group <= group_count(subsystem); group++) {
+		const struct api_nvmf_subsystem_listener_set_ana_state params = {
+			subsystem->nqn, address, listener->ana_states[group], group};
+
+		if (params.ana_state != listener->usual_state)
+			api_emit_nvmf_subsystem_listener_set_ana_state(sink, &params);
+	}
+}

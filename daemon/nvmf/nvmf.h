@@ -1,0 +1,68 @@
+/*
+ * The NVMe-oF target as an operator sees it. All of this runs on the control thread. A report
+ * points into the objects, so it must be used before the task suspends.
+ */
+#pragma once
+
+#include "api/api.h"
+#include "core/arena.h"
+#include "core/error.h"
+
+struct nvmf_subsystem;
+
+/* What SPDK calls the thread that serves a reactor's queues. */
+#define NVMF_THREAD_NAME "nvmf_tgt_poll_group_%03u"
+
+int nvmf_start(struct error *error);
+/* Stops listening, gives the commands in flight a while to finish, then removes everything. */
+void nvmf_stop_await(void);
+void nvmf_describe(struct api_sink *sink);
+void nvmf_report_stats(struct arena *arena, struct api_nvmf_stats *report);
+
+int nvmf_set_discovery_filter(const char *filter, struct error *error);
+int nvmf_set_max_subsystems(uint32_t limit, struct error *error);
+
+int nvmf_transport_create(const struct api_nvmf_create_transport *params, struct error *error);
+/* `name` may be NULL, for all. */
+int nvmf_transports_report(const char *name, struct arena *arena,
+			   struct api_nvmf_create_transport_list *report, struct error *error);
+
+int nvmf_subsystem_create(const struct api_nvmf_create_subsystem *params, struct error *error);
+int nvmf_subsystem_find(const char *nqn, struct nvmf_subsystem **subsystem, struct error *error);
+int nvmf_subsystem_delete_await(struct nvmf_subsystem *subsystem, struct error *error);
+/* `only` may be NULL, for all. */
+void nvmf_subsystems_report(struct nvmf_subsystem *only, struct arena *arena,
+			    struct api_subsystem_list *report);
+void nvmf_controllers_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			     struct api_controller_list *report);
+void nvmf_queues_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			struct api_qpair_list *report);
+
+int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namespace *params,
+		       uint32_t *nsid, struct error *error);
+int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
+				struct error *error);
+int nvmf_namespace_set_ana_group(struct nvmf_subsystem *subsystem, uint32_t nsid, uint32_t group,
+				 struct error *error);
+
+int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *address,
+		      enum api_ana_state state, struct error *error);
+int nvmf_listener_remove(struct nvmf_subsystem *subsystem, const struct api_address *address,
+			 struct error *error);
+/* Group 0 means all. */
+int nvmf_listener_set_ana_state(struct nvmf_subsystem *subsystem, const struct api_address *address,
+				uint32_t group, enum api_ana_state state, struct error *error);
+void nvmf_listeners_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			   struct api_listener_list *report);
+
+int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct error *error);
+/* Returns when none of the host's commands can still reach a device. */
+int nvmf_host_remove_await(struct nvmf_subsystem *subsystem, const char *nqn, uint64_t timeout_ms,
+			   struct error *error);
+void nvmf_allow_any_host(struct nvmf_subsystem *subsystem, bool allow);
+
+int nvmf_referral_add(const struct api_nvmf_discovery_add_referral *params, struct error *error);
+int nvmf_referral_remove(const struct api_nvmf_discovery_remove_referral *params,
+			 struct error *error);
+void nvmf_referrals_report(struct arena *arena,
+			   struct api_nvmf_discovery_add_referral_list *report);

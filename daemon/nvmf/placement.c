@@ -1,0 +1,85 @@
+/* Which reactor serves each queue, and what each reactor has served. */
+#include "nvmf/request.h"
+
+#include "bdev/stats.h"
+
+/* Owned by the control thread. */
+static struct load {
+	uint64_t unconnected;
+	uint64_t admin_queues;
+	uint64_t io_queues;
+	uint64_t admin_queues_ever;
+	uint64_t io_queues_ever;
+} loads[REACTORS_MAX];
+
+/* Less is better. A queue counts as an I/O queue until its Connect says otherwise. */
+static uint64_t cost_of(const struct reactor *reactor, int numa_node)
+{
+	const struct load *load = &loads[reactor->index];
+
+	return (uint64_t)(numa_node >= 0 && reactor->numa_node != numa_node) << 62 |
+	       (load->io_queues + load->unconnected) << 31 | load->admin_queues;
+}
+
+struct reactor *nvmf_placement_choose(int numa_node)
+{
+	struct reactor *best = &reactors[0];
+
+	for (unsigned int i = 1; i < reactor_count; i++)
+		if (cost_of(&reactors[i], numa_node) < cost_of(best, numa_node))
+			best = &reactors[i];
+	loads[best->index].unconnected++;
+	return best;
+}
+
+void nvmf_placement_connected(const struct nvmf_queue *queue)
+{
+	struct load *load = &loads[queue->reactor->index];
+
+	load->unconnected--;
+	++*(queue->id ? &load->io_queues : &load->admin_queues);
+	++*(queue->id ? &load->io_queues_ever : &load->admin_queues_ever);
+}
+
+void nvmf_placement_gone(const struct nvmf_queue *queue)
+{
+	struct load *load = &loads[queue->reactor->index];
+
+	if (!queue->controller)
+		load->unconnected--;
+	else
+		--*(queue->id ? &load->io_queues : &load->admin_queues);
+}
+
+static void count_here(void *argument)
+{
+	struct api_poll_group *group = (struct api_poll_group *)argument + this_reactor->index;
+
+	group->pending_bdev_io = bdev_pending_here();
+	group->completed_nvme_io = nvmf_completed_here();
+}
+
+void nvmf_report_stats(struct arena *arena, struct api_nvmf_stats *report)
+{
+	struct api_nvmf_create_transport_list created = {0};
+	struct api_poll_group_transport_list names = {0};
+
+	nvmf_transports_report(NULL, arena, &created, &(struct error){0});
+	if (!ARENA_LIST(arena, &names, created.count) ||
+	    !ARENA_LIST(arena, &report->poll_groups, reactor_count))
+		return;
+	for (; names.count < created.count; names.count++)
+		names.items[names.count].trtype = created.items[names.count].trtype;
+	report->tick_rate = ticks_per_second();
+	report->poll_groups.count = reactor_count;
+	for (unsigned int i = 0; i < reactor_count; i++)
+		report->poll_groups.items[i] = (struct api_poll_group){
+			.name = arena_printf(arena, NVMF_THREAD_NAME, i),
+			.admin_qpairs = loads[i].admin_queues_ever,
+			.io_qpairs = loads[i].io_queues_ever,
+			.current_admin_qpairs = loads[i].admin_queues,
+			.current_io_qpairs = loads[i].io_queues,
+			.transports = names,
+		};
+	reactors_call(count_here, report->poll_groups.items);
+}

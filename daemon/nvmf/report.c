@@ -1,0 +1,214 @@
+/* Subsystems as queries and saved configurations show them. */
+#include "nvmf/controller.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct hex_text {
+	char text[33];
+};
+
+/* Empty if the identifier is all zeroes. */
+static struct hex_text to_hex(const uint8_t *bytes, size_t size)
+{
+	struct hex_text hex;
+
+	for (size_t i = 0; i < size; i++)
+		snprintf(hex.text + 2 * i, 3, "%02X", bytes[i]);
+	if (strspn(hex.text, "0") == 2 * size)
+		hex.text[0] = '\0';
+	return hex;
+}
+
+static void report_namespaces(const struct nvmf_subsystem *subsystem, struct arena *arena,
+			      struct api_namespace_details_list *report)
+{
+	size_t count = 0;
+
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
+		count += nvmf_namespace_at(subsystem, nsid) != NULL;
+	if (!ARENA_LIST(arena, report, count))
+		return;
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++) {
+		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+
+		if (!namespace)
+			continue;
+
+		struct hex_text nguid = to_hex(namespace->nguid, sizeof(namespace->nguid));
+		struct hex_text eui64 = to_hex(namespace->eui64, sizeof(namespace->eui64));
+		report->items[report->count++] = (struct api_namespace_details){
+			.nsid = nsid,
+			.bdev_name = namespace->claim.bdev->name,
+			.name = namespace->claim.bdev->name,
+			.nguid = arena_printf(arena, "%s", nguid.text),
+			.eui64 = *eui64.text ? arena_printf(arena, "%s", eui64.text) : NULL,
+			.uuid = namespace->uuid,
+			.has_anagrpid = subsystem->ana_reporting,
+			.anagrpid = namespace->ana_group,
+		};
+	}
+}
+
+static void report_subsystem(const struct nvmf_subsystem *subsystem, struct arena *arena,
+			     struct api_subsystem *report)
+{
+	struct api_address_list *addresses = &report->listen_addresses;
+	const struct nvmf_listener *listener;
+	const struct nvmf_host *host;
+
+	report->nqn = subsystem->nqn;
+	report->subtype = subsystem->is_discovery ? "Discovery" : "NVMe";
+	report->allow_any_host = subsystem->allow_any_host;
+	if (ARENA_LIST(arena, addresses, subsystem->listener_count))
+		TAILQ_FOREACH(listener, &subsystem->listeners, link)
+			addresses->items[addresses->count++] =
+				nvme_address_report(&listener->port->address);
+	if (ARENA_LIST(arena, &report->hosts, subsystem->host_count))
+		TAILQ_FOREACH(host, &subsystem->hosts, link)
+			report->hosts.items[report->hosts.count++].nqn = host->nqn;
+	if (subsystem->is_discovery)
+		return;
+	report->has_max_namespaces = report->has_min_cntlid = report->has_max_cntlid = true;
+	report->has_dmrsl = report->has_wzsl = report->has_namespaces = true;
+	report->serial_number = subsystem->serial_number;
+	report->model_number = subsystem->model_number;
+	report->max_namespaces = subsystem->max_namespaces;
+	report->min_cntlid = subsystem->min_controller_id;
+	report->max_cntlid = subsystem->max_controller_id;
+	report->dmrsl = subsystem->max_unmap_blocks;
+	report->wzsl = subsystem->max_zeroes_shift;
+	report_namespaces(subsystem, arena, &report->namespaces);
+}
+
+void nvmf_subsystems_report(struct nvmf_subsystem *only, struct arena *arena,
+			    struct api_subsystem_list *report)
+{
+	const struct nvmf_subsystem *subsystem;
+	size_t count = 0;
+
+	if (only) {
+		if (ARENA_LIST(arena, report, 1))
+			report_subsystem(only, arena, &report->items[report->count++]);
+		return;
+	}
+	TAILQ_FOREACH(subsystem, &nvmf_subsystems, link)
+		count++;
+	if (ARENA_LIST(arena, report, count))
+		TAILQ_FOREACH(subsystem, &nvmf_subsystems, link)
+			report_subsystem(subsystem, arena, &report->items[report->count++]);
+}
+
+/* An upper bound on its controllers too. */
+static size_t count_queues(const struct nvmf_subsystem *subsystem)
+{
+	const struct nvmf_controller *controller;
+	size_t count = 0;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		count += 1 + controller->io_queue_count;
+	return count;
+}
+
+void nvmf_controllers_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			     struct api_controller_list *report)
+{
+	const struct nvmf_controller *controller;
+
+	if (!ARENA_LIST(arena, report, count_queues(subsystem)))
+		return;
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		if (!controller->retired)
+			report->items[report->count++] = (struct api_controller){
+				.cntlid = controller->id,
+				.cntrltype = subsystem->is_discovery ? "discovery" : "io",
+				.hostnqn = controller->host_nqn,
+				.hostid = arena_printf(arena, "%s",
+						       uuid_to_text(controller->host_id).text),
+				.num_io_qpairs = controller->io_queue_count,
+			};
+}
+
+static struct api_qpair report_queue(const struct nvmf_queue *queue, struct arena *arena)
+{
+	return (struct api_qpair){
+		.cntlid = queue->controller->id,
+		.qid = queue->id,
+		.state = queue->leaving ? "deactivating" : "enabled",
+		.thread = arena_printf(arena, NVMF_THREAD_NAME, queue->reactor->index),
+		.hostnqn = queue->controller->host_nqn,
+		.listen_address = nvme_address_report(&queue->port->address),
+		.peer_address = nvme_address_report(&queue->peer),
+	};
+}
+
+void nvmf_queues_report(struct nvmf_subsystem *subsystem, struct arena *arena,
+			struct api_qpair_list *report)
+{
+	const struct nvmf_controller *controller;
+	const struct nvmf_queue *queue;
+
+	if (ARENA_LIST(arena, report, count_queues(subsystem)))
+		TAILQ_FOREACH(controller, &subsystem->controllers, link)
+			TAILQ_FOREACH(queue, &controller->queues, controller_link)
+				report->items[report->count++] = report_queue(queue, arena);
+}
+
+static void describe_creation(const struct nvmf_subsystem *subsystem, struct api_sink *sink)
+{
+	const struct api_nvmf_create_subsystem params = {
+		.nqn = subsystem->nqn,
+		.serial_number = subsystem->serial_number,
+		.model_number = subsystem->model_number,
+		.max_namespaces = subsystem->max_namespaces,
+		.allow_any_host = subsystem->allow_any_host,
+		.ana_reporting = subsystem->ana_reporting,
+		.min_cntlid = subsystem->min_controller_id,
+		.max_cntlid = subsystem->max_controller_id,
+		.has_dmrsl = true,
+		.dmrsl = subsystem->max_unmap_blocks,
+		.has_wzsl = true,
+		.wzsl = subsystem->max_zeroes_shift,
+	};
+
+	if (!subsystem->is_discovery)
+		api_emit_nvmf_create_subsystem(sink, &params);
+	else if (!subsystem->allow_any_host)
+		api_emit_nvmf_subsystem_allow_any_host(
+			sink, &(struct api_nvmf_subsystem_allow_any_host){subsystem->nqn, false});
+}
+
+static void describe_namespace(const struct nvmf_namespace *namespace, struct api_sink *sink)
+{
+	struct hex_text nguid = to_hex(namespace->nguid, sizeof(namespace->nguid));
+	struct hex_text eui64 = to_hex(namespace->eui64, sizeof(namespace->eui64));
+	const struct api_nvmf_subsystem_add_ns params = {
+		.nqn = namespace->subsystem->nqn,
+		.namespace.bdev_name = namespace->claim.bdev->name,
+		.namespace.nsid = namespace->id,
+		.namespace.uuid = namespace->uuid,
+		.namespace.nguid = nguid.text,
+		.namespace.eui64 = *eui64.text ? eui64.text : NULL,
+		.namespace.anagrpid =
+			namespace->subsystem->ana_reporting ? namespace->ana_group : 0,
+	};
+
+	api_emit_nvmf_subsystem_add_ns(sink, &params);
+}
+
+/* Listeners come last, so that a returning host never finds its namespaces missing. */
+void nvmf_subsystem_describe(const struct nvmf_subsystem *subsystem, struct api_sink *sink)
+{
+	const struct nvmf_listener *listener;
+	const struct nvmf_host *host;
+
+	describe_creation(subsystem, sink);
+	TAILQ_FOREACH(host, &subsystem->hosts, link)
+		api_emit_nvmf_subsystem_add_host(
+			sink, &(struct api_nvmf_subsystem_add_host){subsystem->nqn, host->nqn});
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
+		if (nvmf_namespace_at(subsystem, nsid))
+			describe_namespace(nvmf_namespace_at(subsystem, nsid), sink);
+	TAILQ_FOREACH(listener, &subsystem->listeners, link)
+		nvmf_listener_describe(subsystem, listener, sink);
+}

@@ -1,0 +1,242 @@
+#include "nvmf/request.h"
+
+#include <string.h>
+
+enum { RETRY_US = 500 };
+
+static _Thread_local uint64_t completed_here;
+
+uint64_t nvmf_completed_here(void)
+{
+	return completed_here;
+}
+
+static struct nvmf_request *slot_at(struct nvmf_queue *queue, uint16_t tag)
+{
+	return tag ? &queue->more_requests[tag - 1] : &queue->first_request;
+}
+
+struct nvmf_request *nvmf_request_by_tag(struct nvmf_queue *queue, uint16_t tag)
+{
+	return tag < queue->fresh_slot ? slot_at(queue, tag) : NULL;
+}
+
+/* The slot used last is used next, so that a quiet queue touches little of its memory. */
+struct nvmf_request *nvmf_request_take(struct nvmf_queue *queue, const void *command)
+{
+	struct nvmf_request *request = TAILQ_FIRST(&queue->free_requests);
+
+	if (LIKELY(request)) {
+		TAILQ_REMOVE(&queue->free_requests, request, link);
+	} else if (queue->fresh_slot < queue->usable_slots) {
+		request = slot_at(queue, queue->fresh_slot);
+		*request = (struct nvmf_request){.queue = queue, .tag = queue->fresh_slot++};
+	} else {
+		return NULL;
+	}
+	memcpy(&request->command, command, sizeof(request->command));
+	request->state = NVMF_REQUEST_ARRIVING;
+	request->status = NVME_OK;
+	request->result = 0;
+	request->abort_requested = false;
+	request->step = 0;
+	request->namespace_serial = 0;
+	queue->outstanding++;
+	if (++queue->head >= queue->usable_slots)
+		queue->head = 0;
+	return request;
+}
+
+static uint16_t *share_of(const struct nvmf_request *request)
+{
+	return &request->queue->buffers_held[le32toh(request->command.nsid) % NVMF_BUFFER_SHARES];
+}
+
+static bool adopt_buffer(struct nvmf_request *request, void *buffer)
+{
+	request->buffer = buffer;
+	*share_of(request) += buffer != NULL;
+	return buffer != NULL;
+}
+
+bool nvmf_request_force_buffer(struct nvmf_request *request, size_t bytes)
+{
+	return request->buffer || adopt_buffer(request, buffer_take_urgent(bytes));
+}
+
+void *nvmf_request_yield_buffer(struct nvmf_request *request)
+{
+	void *buffer = request->buffer;
+
+	request->buffer = NULL;
+	--*share_of(request);
+	nvmf_queue_resume(request->queue);
+	return buffer;
+}
+
+static void release_buffer(struct nvmf_request *request)
+{
+	if (request->buffer)
+		buffer_release(nvmf_request_yield_buffer(request));
+}
+
+void nvmf_request_free(struct nvmf_request *request)
+{
+	struct nvmf_queue *queue = request->queue;
+
+	release_buffer(request);
+	request->state = NVMF_REQUEST_FREE;
+	TAILQ_INSERT_HEAD(&queue->free_requests, request, link);
+	if (--queue->outstanding == 0 && UNLIKELY(queue->closed || queue->draining))
+		deferred_schedule(&queue->idle);
+}
+
+void nvmf_request_wait(struct nvmf_request *request)
+{
+	struct nvmf_queue *queue = request->queue;
+
+	request->state = NVMF_REQUEST_WAITING;
+	TAILQ_INSERT_TAIL(&queue->waiting, request, link);
+	if (!queue->retry.armed && !queue->congested)
+		timer_arm(&queue->retry, ticks_now() + ticks_from_us(RETRY_US));
+}
+
+/* In the next turn, so that other connections get theirs first. */
+void nvmf_queue_resume(struct nvmf_queue *queue)
+{
+	if (UNLIKELY(!TAILQ_EMPTY(&queue->waiting)) &&
+	    (!queue->retry.armed || queue->retry.deadline > this_reactor->now))
+		timer_arm(&queue->retry, ticks_now());
+}
+
+void nvmf_queue_retry(struct timer *retry)
+{
+	struct nvmf_queue *queue = CONTAINER_OF(retry, struct nvmf_queue, retry);
+	struct nvmf_request_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+	struct nvmf_request *request;
+
+	TAILQ_CONCAT(&waiting, &queue->waiting, link);
+	while ((request = TAILQ_FIRST(&waiting))) {
+		TAILQ_REMOVE(&waiting, request, link);
+		nvmf_request_run(request);
+	}
+}
+
+/*
+ * A namespace's first buffer on a queue may pass the pool's limit. So a stalled host or device,
+ * however much it holds, stops no other. Nothing overtakes the commands that wait.
+ */
+bool nvmf_request_reserve(struct nvmf_request *request)
+{
+	size_t bytes = request->data.iov_len;
+	bool in_turn =
+		request->state == NVMF_REQUEST_WAITING || TAILQ_EMPTY(&request->queue->waiting);
+
+	if (request->buffer ||
+	    (in_turn && adopt_buffer(request, *share_of(request) ? buffer_take(bytes)
+								 : buffer_take_urgent(bytes))))
+		return true;
+	nvmf_request_wait(request);
+	if (!in_turn)
+		nvmf_queue_resume(request->queue);
+	return false;
+}
+
+bool nvmf_request_has_data(struct nvmf_request *request)
+{
+	if (LIKELY(request->data.iov_base))
+		return true;
+	if (nvmf_request_reserve(request)) {
+		request->state = NVMF_REQUEST_FETCHING;
+		request->queue->ops->fetch(request);
+	}
+	return false;
+}
+
+bool nvmf_request_keep_data(struct nvmf_request *request)
+{
+	if (!request->data.iov_base || request->data.iov_base == request->buffer)
+		return true;
+	if (!nvmf_request_force_buffer(request, request->data.iov_len))
+		return false;
+	request->data.iov_base =
+		memmove(request->buffer, request->data.iov_base, request->data.iov_len);
+	return true;
+}
+
+void nvmf_request_run(struct nvmf_request *request)
+{
+	const struct nvmf_queue *queue = request->queue;
+
+	nvmf_request_complete(request, LIKELY(queue->connected && queue->id)
+					       ? nvmf_io_execute(request)
+					       : nvmf_admin_dispatch(request));
+}
+
+void nvmf_request_start(struct nvmf_request *request, enum nvme_status status)
+{
+	/* The host sends it again when it has reconnected. */
+	if (UNLIKELY(request->queue->draining)) {
+		nvmf_request_free(request);
+		return;
+	}
+	if (UNLIKELY(request->command.flags & NVME_FLAGS_FUSED))
+		status = NVME_BAD_FIELD;
+	nvmf_request_fetched(request, status);
+}
+
+void nvmf_request_fetched(struct nvmf_request *request, enum nvme_status status)
+{
+	if (LIKELY(status == NVME_OK))
+		nvmf_request_run(request);
+	else
+		nvmf_request_complete(request, status);
+}
+
+void nvmf_request_postpone(struct nvmf_request *request)
+{
+	bdev_return_unused(request->io.bdev, request->io.block_count);
+	completed_here--;
+	request->data.iov_base = NULL;
+	nvmf_request_wait(request);
+}
+
+static void record_error(const struct nvmf_request *request)
+{
+	const struct nvmf_queue *queue = request->queue;
+	struct nvmf_controller *controller = queue->controller;
+	uint64_t number = ++controller->error_count;
+	struct nvmf_error_record *record = &controller->errors[number % NVMF_ERRORS_KEPT];
+
+	record->number = 0;
+	record->block = queue->id ? le64toh(request->command.io.first_block) : 0;
+	record->nsid = le32toh(request->command.nsid);
+	record->queue_id = queue->id;
+	record->command_id = le16toh(request->command.id);
+	record->status = (uint16_t)request->status;
+	record->number = number;
+	if (request->status == NVME_READ_FAULT || request->status == NVME_WRITE_FAULT)
+		controller->media_error_count++;
+}
+
+void nvmf_request_complete(struct nvmf_request *request, enum nvme_status status)
+{
+	struct nvmf_queue *queue = request->queue;
+
+	if (status == NVME_PENDING)
+		return;
+	if (UNLIKELY(queue->closed)) {
+		nvmf_request_free(request);
+		return;
+	}
+	request->status = status;
+	if (UNLIKELY(status != NVME_OK) && queue->connected)
+		record_error(request);
+	if (status != NVME_OK || nvme_direction_of(&request->command) != NVME_TO_HOST) {
+		release_buffer(request);
+		request->data.iov_base = NULL;
+	}
+	completed_here += queue->connected && queue->id;
+	request->state = NVMF_REQUEST_RESPONDING;
+	queue->ops->respond(request);
+}

@@ -1,0 +1,39 @@
+/* A command's life on its reactor. */
+#pragma once
+
+#include "nvmf/controller.h"
+
+/* Each may run several times for one command, so each checks everything afresh. */
+enum nvme_status nvmf_io_execute(struct nvmf_request *request);
+enum nvme_status nvmf_admin_dispatch(struct nvmf_request *request);
+void nvmf_request_run(struct nvmf_request *request);
+
+/* Continues an admin command, or starts an I/O command, by flushing every namespace. */
+enum nvme_status nvmf_flush_all(struct nvmf_request *request);
+bool nvmf_io_supports(uint8_t opcode);
+
+/* Does nothing with NVME_PENDING. */
+void nvmf_request_complete(struct nvmf_request *request, enum nvme_status status);
+
+/* Each of these returns false if the command must wait; it then runs again. */
+bool nvmf_request_reserve(struct nvmf_request *request);
+bool nvmf_request_has_data(struct nvmf_request *request);
+void nvmf_request_wait(struct nvmf_request *request);
+
+/* Moves borrowed data into the request's own buffer. False if memory is out. */
+bool nvmf_request_keep_data(struct nvmf_request *request);
+
+void nvmf_queue_retry(struct timer *retry);
+/* Starts the keep-alive timeout again. */
+void nvmf_queue_keep_alive(struct nvmf_queue *queue);
+uint64_t nvmf_completed_here(void);
+
+/* From the control thread: how a command that it has goes back to its reactor. */
+void nvmf_admin_complete(struct nvmf_request *request, enum nvme_status status);
+void nvmf_admin_complete_after_flush(struct nvmf_request *request);
+void nvmf_admin_drop(struct nvmf_request *request);
+
+/* From the control thread; each has taken effect on the reactor when it returns. */
+void nvmf_queue_disconnect(struct nvmf_queue *queue);
+void nvmf_queue_drain(struct nvmf_queue *queue);
+bool nvmf_queue_abort(struct nvmf_queue *queue, uint16_t command_id);

@@ -1,0 +1,130 @@
+/*
+ * The target's object graph, owned by the control thread. Reactors read only the atomic members
+ * and those marked as fixed.
+ */
+#pragma once
+
+#include "bdev/bdev.h"
+#include "nvmf/nvmf.h"
+#include "nvmf/transport.h"
+
+enum {
+	NVMF_NAMESPACES_MAX = 4096,
+	/* Groups in use at once. With more, the ANA log would pass the default transfer limit. */
+	NVMF_ANA_GROUPS_MAX = 2048,
+};
+
+struct nvmf_namespace {
+	struct bdev_claim claim; /* its bdev is fixed */
+	uint64_t serial;	 /* fixed; tells it from others that have had its ID */
+	_Atomic uint32_t ana_group;
+	uint32_t id;
+	struct nvmf_subsystem *subsystem;
+	struct uuid uuid;
+	uint8_t nguid[16];
+	uint8_t eui64[8];
+};
+
+/* A subsystem's presence on a port. It lasts until it is removed and no controller refers to it. */
+struct nvmf_listener {
+	struct nvmf_port *port;
+	TAILQ_ENTRY(nvmf_listener) link;
+	unsigned int references;
+	uint64_t ana_changes;
+	enum api_ana_state usual_state; /* the last that was given to all groups */
+	_Atomic uint8_t ana_states[];	/* by group, with ANA reporting; an enum api_ana_state */
+};
+
+struct nvmf_host {
+	struct name_entry entry;
+	TAILQ_ENTRY(nvmf_host) link;
+	char nqn[];
+};
+
+/* It lasts until it is deleted and no controller or task refers to it. */
+struct nvmf_subsystem {
+	struct name_entry entry;
+	TAILQ_ENTRY(nvmf_subsystem) link;
+	unsigned int references;
+
+	/* Fixed. */
+	char nqn[NVME_NQN_MAX + 1];
+	char serial_number[21];
+	char model_number[41];
+	bool is_discovery;
+	bool ana_reporting;
+	uint16_t min_controller_id;
+	uint16_t max_controller_id;
+	uint32_t max_unmap_blocks;
+	uint8_t max_zeroes_shift;
+	uint32_t max_namespaces;
+
+	bool allow_any_host;
+	struct name_map host_names;
+	TAILQ_HEAD(, nvmf_host) hosts;
+	size_t host_count;
+	TAILQ_HEAD(, nvmf_listener) listeners;
+	size_t listener_count;
+	TAILQ_HEAD(, nvmf_controller) controllers;
+	uint16_t last_controller_id;
+	uint16_t *ana_members; /* by group */
+	uint32_t ana_groups_used;
+	uint64_t ana_changes;
+	struct nvmf_namespace *_Atomic namespaces[]; /* by ID, less one */
+};
+
+/* The discovery subsystem is the first. */
+extern TAILQ_HEAD(nvmf_subsystem_list, nvmf_subsystem) nvmf_subsystems;
+extern uint32_t nvmf_max_subsystems;
+
+/* Signalled when a queue has been freed. */
+extern struct event nvmf_queue_gone;
+
+struct nvmf_subsystem *nvmf_subsystem_look_up(const char *nqn);
+void nvmf_subsystem_unref(struct nvmf_subsystem *subsystem);
+/* The same as deleting, but the discovery subsystem too. */
+void nvmf_subsystem_destroy_await(struct nvmf_subsystem *subsystem);
+void nvmf_subsystem_describe(const struct nvmf_subsystem *subsystem, struct api_sink *sink);
+
+/* Any thread may ask; a reactor may use the answer for one turn. */
+static inline struct nvmf_namespace *nvmf_namespace_at(const struct nvmf_subsystem *subsystem,
+						       uint32_t nsid)
+{
+	if (nsid - 1 >= subsystem->max_namespaces)
+		return NULL;
+	return atomic_load_explicit(&subsystem->namespaces[nsid - 1], memory_order_acquire);
+}
+
+void nvmf_namespace_destroy_await(struct nvmf_namespace *namespace);
+
+bool nvmf_subsystem_admits(struct nvmf_subsystem *subsystem, const char *host_nqn);
+void nvmf_hosts_clear(struct nvmf_subsystem *subsystem);
+
+struct nvmf_listener *nvmf_listener_on(const struct nvmf_subsystem *subsystem,
+				       const struct nvmf_port *port);
+void nvmf_listener_destroy(struct nvmf_subsystem *subsystem, struct nvmf_listener *listener);
+void nvmf_listener_unref(struct nvmf_listener *listener);
+void nvmf_listener_describe(const struct nvmf_subsystem *subsystem,
+			    const struct nvmf_listener *listener, struct api_sink *sink);
+
+/* Each counts one listener. The last to leave closes the port and its connections. */
+int nvmf_port_join(const struct nvme_address *address, struct nvmf_port **port,
+		   struct error *error);
+void nvmf_port_leave(struct nvmf_port *port);
+/* Ends the I/O queues of every port in good order, and admits no new connection. */
+void nvmf_ports_drain_await(void);
+void nvmf_ports_gone_await(void);
+void nvmf_port_forget_queue(struct nvmf_queue *queue);
+void nvmf_transports_describe(struct api_sink *sink);
+
+/* Where a queue runs, once its kind is known and when it has gone. */
+void nvmf_placement_connected(const struct nvmf_queue *queue);
+void nvmf_placement_gone(const struct nvmf_queue *queue);
+struct reactor *nvmf_placement_choose(int numa_node);
+
+/* Tells the discovery controllers of the hosts that `subsystem` admits, or of all if it is NULL. */
+void nvmf_discovery_changed(struct nvmf_subsystem *subsystem);
+void nvmf_discovery_changed_for(const char *host_nqn);
+void nvmf_discovery_describe_filter(struct api_sink *sink);
+void nvmf_referrals_describe(struct api_sink *sink);
+void nvmf_referrals_clear(void);

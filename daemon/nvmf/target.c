@@ -1,0 +1,38 @@
+/* The target as a whole. */
+#include "nvmf/subsystem.h"
+
+int nvmf_start(struct error *error)
+{
+	const struct api_nvmf_create_subsystem discovery = {
+		.nqn = NVME_DISCOVERY_NQN,
+		.allow_any_host = true,
+		.min_cntlid = 1,
+		.max_cntlid = NVME_CONTROLLER_ID_MAX,
+	};
+
+	return nvmf_subsystem_create(&discovery, error);
+}
+
+void nvmf_stop_await(void)
+{
+	struct nvmf_subsystem *subsystem;
+
+	nvmf_ports_drain_await();
+	while ((subsystem = TAILQ_LAST(&nvmf_subsystems, nvmf_subsystem_list)))
+		nvmf_subsystem_destroy_await(subsystem);
+	nvmf_ports_gone_await();
+	nvmf_referrals_clear();
+}
+
+void nvmf_describe(struct api_sink *sink)
+{
+	const struct nvmf_subsystem *subsystem;
+
+	nvmf_discovery_describe_filter(sink);
+	api_emit_nvmf_set_max_subsystems(
+		sink, &(struct api_nvmf_set_max_subsystems){nvmf_max_subsystems});
+	nvmf_transports_describe(sink);
+	nvmf_referrals_describe(sink);
+	TAILQ_FOREACH(subsystem, &nvmf_subsystems, link)
+		nvmf_subsystem_describe(subsystem, sink);
+}

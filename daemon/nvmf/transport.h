@@ -1,0 +1,184 @@
+/*
+ * Between the target and a transport. The transport owns the wire; the target owns the commands.
+ *
+ * A queue is accepted on the control thread, lives on one reactor, and is freed on the control
+ * thread again once it is closed and its last request has ended.
+ */
+#pragma once
+
+#include "bdev/io.h"
+#include "nvme/address.h"
+
+struct nvmf_port;
+struct nvmf_queue;
+struct nvmf_request;
+
+/* What any capsule may carry on an admin queue, and so also before Connect. */
+enum { NVMF_ADMIN_CAPSULE_DATA_BYTES = 8192 };
+
+struct nvmf_transport_ops {
+	enum nvmf_trtype type;
+	uint32_t sgl_support; /* for Identify Controller */
+
+	/* On the control thread. */
+	int (*listen)(struct nvmf_port *port, struct error *error);
+	void (*stop_listening)(struct nvmf_port *port);
+	void (*free_queue)(struct nvmf_queue *queue);
+
+	/* On the queue's reactor. The first two only take note, and call nothing of the target's.
+	 */
+	void (*fetch)(struct nvmf_request *request);   /* ends in nvmf_request_fetched() */
+	void (*respond)(struct nvmf_request *request); /* ends in nvmf_request_free() */
+	/* Calls nvmf_queue_close(). With `gently`, what was sent gets a moment to arrive. */
+	void (*disconnect)(struct nvmf_queue *queue, bool gently);
+};
+
+/* Fixed once created. */
+struct nvmf_transport {
+	const struct nvmf_transport_ops *ops;
+	struct api_nvmf_create_transport options;
+	bool created;
+};
+
+/* An address that is listened on, for one subsystem or many. Owned by the control thread. */
+struct nvmf_port {
+	const struct nvmf_transport *transport;
+	struct nvme_address address;
+	void *listening; /* the transport's own */
+	uint16_t id;
+	unsigned int listener_count;
+	TAILQ_HEAD(, nvmf_queue) queues;
+	TAILQ_ENTRY(nvmf_port) link;
+};
+
+enum nvmf_request_state {
+	NVMF_REQUEST_FREE,
+	NVMF_REQUEST_ARRIVING,
+	NVMF_REQUEST_WAITING, /* for a buffer, or for room on the wire */
+	NVMF_REQUEST_FETCHING,
+	NVMF_REQUEST_AT_DEVICE,
+	NVMF_REQUEST_AT_CONTROL,
+	NVMF_REQUEST_RESPONDING,
+};
+
+/* One slot of a queue. It carries a command from the wire to the device and back. */
+struct nvmf_request {
+	struct nvme_command command;
+
+	struct nvmf_queue *queue;
+	TAILQ_ENTRY(nvmf_request) link; /* the transport's while fetching or responding */
+	/*
+	 * The command's data, with the length that the host gave. Unless it is `buffer`, it is
+	 * another's memory and good for this turn alone. In a response it is NULL if none is due.
+	 */
+	struct iovec data;
+	void *buffer;
+	uint64_t result;
+	enum nvme_status status;
+	uint16_t tag;
+	uint8_t state;
+	bool abort_requested;
+
+	uint32_t bytes_fetched; /* the transport's, as is the next */
+	bool solicited;
+	uint32_t step;		   /* of a command that takes several I/Os */
+	uint64_t namespace_serial; /* 0 until the command has met its namespace */
+	struct bdev_io io;
+	struct message message;
+};
+
+TAILQ_HEAD(nvmf_request_list, nvmf_request);
+
+/* Namespaces share these in turn. See nvmf_request_reserve(). */
+enum { NVMF_BUFFER_SHARES = 16 };
+
+struct nvmf_queue {
+	/* Fixed when it is accepted. */
+	const struct nvmf_transport_ops *ops;
+	struct nvmf_port *port;
+	struct reactor *reactor;
+
+	/* Set by the control thread while it has the Connect command, then fixed. */
+	struct nvmf_controller *controller;
+	struct nvmf_request *more_requests;
+	uint32_t capsule_data_limit;
+	uint16_t id;
+	uint16_t size;
+	bool no_flow_control;
+
+	/* Owned by the reactor. The transport sets the first two. */
+	bool congested;	  /* reads wait until nvmf_queue_resume() */
+	bool stable_data; /* data must not change once it is in a response */
+	bool connected;
+	bool draining;
+	bool closed;
+	bool wire_released;
+	bool abort_succeeded;
+	uint16_t usable_slots;
+	uint16_t fresh_slot;
+	uint16_t head;
+	uint16_t outstanding;
+	uint16_t buffers_held[NVMF_BUFFER_SHARES];
+	uint32_t keep_alive_ms;
+	struct nvmf_request_list free_requests;
+	struct nvmf_request_list waiting;
+	struct timer retry;
+	struct timer silence; /* the limit on Connect, then the keep-alive timeout */
+	struct deferred idle;
+	struct message closed_message;
+	struct message gone_message;
+	struct nvmf_request first_request;
+
+	/* Owned by the control thread. */
+	struct nvme_address local;
+	struct nvme_address peer;
+	bool leaving;
+	TAILQ_ENTRY(nvmf_queue) port_link;
+	TAILQ_ENTRY(nvmf_queue) controller_link;
+};
+
+void nvmf_transport_register(const struct nvmf_transport_ops *ops);
+
+/*
+ * On the control thread, with a zeroed queue whose addresses are set. Chooses its reactor, from
+ * `numa_node` if that has any. The transport then has nvmf_queue_open() called there.
+ */
+void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int numa_node);
+
+/* The rest run on the queue's reactor. */
+void nvmf_queue_open(struct nvmf_queue *queue);
+/* Takes back every request that the transport has. May be repeated. */
+void nvmf_queue_close(struct nvmf_queue *queue);
+/* After closing: the transport has no watch, timer or work left, and the queue may be freed. */
+void nvmf_queue_release_wire(struct nvmf_queue *queue);
+void nvmf_queue_resume(struct nvmf_queue *queue);
+
+/* NULL if the host has more commands outstanding than the queue has slots. */
+struct nvmf_request *nvmf_request_take(struct nvmf_queue *queue, const void *command);
+struct nvmf_request *nvmf_request_by_tag(struct nvmf_queue *queue, uint16_t tag);
+/* Gives the request a buffer even if the pool is at its limit. False if memory is out. */
+bool nvmf_request_force_buffer(struct nvmf_request *request, size_t bytes);
+/* Hands the request's buffer over to the caller. */
+void *nvmf_request_yield_buffer(struct nvmf_request *request);
+
+/* With `data` set: its length, and its address if it came in the capsule. A failure is answered. */
+void nvmf_request_start(struct nvmf_request *request, enum nvme_status status);
+void nvmf_request_fetched(struct nvmf_request *request, enum nvme_status status);
+/* The response's data is borrowed and cannot be sent this turn; the read will run again. */
+void nvmf_request_postpone(struct nvmf_request *request);
+void nvmf_request_free(struct nvmf_request *request);
+
+static inline struct nvme_completion nvmf_completion_of(const struct nvmf_request *request)
+{
+	const struct nvmf_queue *queue = request->queue;
+	bool connected = queue->connected;
+
+	return (struct nvme_completion){
+		.result = htole64(request->result),
+		.queue_head =
+			htole16(connected && queue->no_flow_control ? UINT16_MAX : queue->head),
+		.queue_id = htole16(connected ? queue->id : 0),
+		.command_id = request->command.id,
+		.status = htole16((uint16_t)(request->status << 1)),
+	};
+}
