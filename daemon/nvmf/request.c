@@ -104,7 +104,7 @@ void nvmf_request_wait(struct nvmf_request *request)
 /* In the next turn, so that other connections get theirs first. */
 void nvmf_queue_resume(struct nvmf_queue *queue)
 {
-	if (UNLIKELY(!TAILQ_EMPTY(&queue->waiting)) &&
+	if (UNLIKELY(!TAILQ_EMPTY(&queue->waiting)) && !queue->congested &&
 	    (!queue->retry.armed || queue->retry.deadline > this_reactor->now))
 		timer_arm(&queue->retry, ticks_now());
 }

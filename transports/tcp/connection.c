@@ -1,0 +1,145 @@
+#include "transports/tcp/connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/log.h"
+#include "core/network.h"
+#include "transports/tcp/options.h"
+
+enum { LINGER_MS = 1000, DISCARD_BYTES = 1 * MIB };
+
+static void close_socket(struct tcp_connection *connection)
+{
+	if (connection->sender.rest_buffer)
+		buffer_release(connection->sender.rest_buffer);
+	timer_cancel(&connection->linger);
+	watch_stop(&connection->watch);
+	close(connection->watch.fd);
+	nvmf_queue_release_wire(&connection->queue);
+}
+
+/* To close with input unread would reset the connection, and the host could lose our last words. */
+static void linger(struct watch *watch, uint32_t events)
+{
+	struct tcp_connection *connection = CONTAINER_OF(watch, struct tcp_connection, watch);
+	int unsent = tcp_send_rest(connection);
+
+	if (unsent == 0)
+		shutdown(watch->fd, SHUT_WR);
+
+	ssize_t discarded = recv(watch->fd, NULL, DISCARD_BYTES, MSG_TRUNC);
+	if ((unsent && unsent != -EAGAIN) || discarded == 0 || (discarded < 0 && errno != EAGAIN))
+		close_socket(connection);
+	else
+		watch_change(watch, unsent ? EPOLLIN | EPOLLOUT : EPOLLIN);
+}
+
+static void end_linger(struct timer *timer)
+{
+	close_socket(CONTAINER_OF(timer, struct tcp_connection, linger));
+}
+
+void tcp_disconnect(struct nvmf_queue *queue, bool gently)
+{
+	struct tcp_connection *connection = tcp_connection_of(queue);
+
+	assert(!queue->closed);
+	deferred_cancel(&connection->sender.flush);
+	nvmf_queue_close(queue);
+	if (!gently) {
+		close_socket(connection);
+		return;
+	}
+	connection->watch.ready = linger;
+	timer_arm(&connection->linger, ticks_after_ms(LINGER_MS));
+	linger(&connection->watch, 0);
+}
+
+void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
+		   const void *header, size_t header_bytes)
+{
+	static const char *const names[] = {
+		[PDU_BAD_FIELD] = "has an invalid field",
+		[PDU_BAD_SEQUENCE] = "is out of sequence",
+		[PDU_BAD_HEADER_DIGEST] = "fails its header digest",
+		[PDU_OUT_OF_RANGE] = "has data outside the range asked for",
+		[PDU_OVER_LIMIT] = "has more data than the limit",
+		[PDU_UNSUPPORTED] = "has an unsupported parameter",
+	};
+	struct tcp_sender *sender = &connection->sender;
+	size_t quoted = MIN(header_bytes, (size_t)PDU_MAX_QUOTED_BYTES);
+	const struct pdu_terminate pdu = {
+		{PDU_TARGET_TERMINATE, 0, sizeof(pdu), 0, htole32(sizeof(pdu) + quoted)},
+		htole16(fault),
+		htole32(information),
+	};
+
+	log_warning("%s is disconnected: its PDU of type %u %s (information %#x)",
+		    nvme_address_to_text(&connection->queue.peer).text, *(const uint8_t *)header,
+		    names[fault], information);
+	tcp_flush(connection);
+	if (connection->queue.closed)
+		return;
+	memcpy(mempcpy(sender->last_words, &pdu, sizeof(pdu)), header, quoted);
+	sender->rest[sender->rest_count++] =
+		(struct iovec){sender->last_words, sizeof(pdu) + quoted};
+	tcp_disconnect(&connection->queue, true);
+}
+
+static void on_ready(struct watch *watch, uint32_t events)
+{
+	struct tcp_connection *connection = CONTAINER_OF(watch, struct tcp_connection, watch);
+
+	if (UNLIKELY(events & EPOLLOUT))
+		tcp_flush(connection);
+	if ((events & ~EPOLLOUT) && !connection->queue.closed)
+		tcp_receive(connection);
+}
+
+static void open_here(struct message *message)
+{
+	struct tcp_connection *connection = CONTAINER_OF(message, struct tcp_connection, open);
+	int rc = watch_start(&connection->watch, EPOLLIN);
+
+	nvmf_queue_open(&connection->queue);
+	if (rc) {
+		log_error("%s is refused: cannot watch its socket (%s)",
+			  nvme_address_to_text(&connection->queue.peer).text, strerror(-rc));
+		tcp_disconnect(&connection->queue, false);
+	}
+}
+
+int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer)
+{
+	const struct api_nvmf_create_transport *options = &port->transport->options;
+	struct tcp_connection *connection = calloc(1, sizeof(*connection));
+	struct sockaddr_storage local = {0};
+
+	if (!connection)
+		return -ENOMEM;
+	tcp_options_apply(fd);
+	tcp_set_option(fd, SOL_SOCKET, SO_PRIORITY, options->sock_priority);
+	tcp_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, options->ack_timeout);
+	getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)});
+
+	connection->watch = (struct watch){on_ready, fd};
+	connection->c2h_success = options->c2h_success;
+	connection->quick_ack = tcp_options_get(API_SOCK_IMPL_POSIX).enable_quickack;
+	connection->linger.expired = end_linger;
+	connection->open.run = open_here;
+	connection->queue.local = nvme_address_from_socket(NVMF_TRTYPE_TCP, &local);
+	connection->queue.peer = nvme_address_from_socket(NVMF_TRTYPE_TCP, peer);
+	tcp_sender_init(connection);
+	nvmf_queue_accept(&connection->queue, port, network_numa_node(&local));
+	reactor_send(connection->queue.reactor, &connection->open);
+	return 0;
+}
+
+void tcp_connection_free(struct nvmf_queue *queue)
+{
+	free(tcp_connection_of(queue));
+}

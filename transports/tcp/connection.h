@@ -1,0 +1,79 @@
+/* The target's end of one NVMe/TCP connection. It belongs to its queue's reactor. */
+#pragma once
+
+#include "nvmf/transport.h"
+#include "transports/tcp/pdu.h"
+
+enum {
+	TCP_MAX_DATA_PER_PDU = BUFFER_MAX_BYTES,
+	/* The most that a response adds to its data: a padded header, a digest and a completion. */
+	TCP_MAX_FRAMING_BYTES =
+		PDU_MAX_ALIGNMENT + 2 * PDU_DIGEST_BYTES + sizeof(struct pdu_response),
+};
+
+struct tcp_receiver {
+	/* The PDU whose data has not all come, if any. */
+	struct nvmf_request *request;
+	uint8_t *data;
+	uint32_t data_bytes;
+	uint32_t arrived;
+
+	/* The start of a header or a digest, kept for the next turn. */
+	uint16_t stashed;
+	uint8_t stash[UINT8_MAX + 1];
+};
+
+struct tcp_sender {
+	struct nvmf_request_list ready; /* no byte of these has been sent */
+	size_t ready_bytes;
+	struct deferred flush;
+	bool blocked;
+
+	/* What the socket did not take of the last response, and any last words after it. */
+	struct iovec rest[4];
+	unsigned int rest_count;
+	void *rest_buffer;
+	uint8_t framing[TCP_MAX_FRAMING_BYTES];
+	uint8_t last_words[sizeof(struct pdu_terminate) + PDU_MAX_QUOTED_BYTES];
+};
+
+struct tcp_connection {
+	struct watch watch;
+	bool initialized;
+	bool c2h_success;
+	bool quick_ack;
+	uint8_t digests; /* as in a header's flags */
+	uint8_t header_digest_bytes;
+	uint8_t data_digest_bytes;
+	uint8_t data_offset; /* of the data that we send */
+	struct nvmf_queue queue;
+	struct tcp_sender sender;
+	struct tcp_receiver receiver;
+	struct timer linger;
+	struct message open;
+};
+
+static inline struct tcp_connection *tcp_connection_of(const struct nvmf_queue *queue)
+{
+	return CONTAINER_OF(queue, struct tcp_connection, queue);
+}
+
+/* On the control thread. Takes over an accepted socket, unless memory is out. */
+int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer);
+void tcp_connection_free(struct nvmf_queue *queue);
+
+void tcp_disconnect(struct nvmf_queue *queue, bool gently);
+/* Ends the connection with a terminate PDU that quotes the header at fault. */
+void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
+		   const void *header, size_t header_bytes);
+
+void tcp_receive(struct tcp_connection *connection);
+
+void tcp_sender_init(struct tcp_connection *connection);
+void tcp_send_init_response(struct tcp_connection *connection);
+void tcp_send_fetch(struct nvmf_request *request);
+void tcp_send_response(struct nvmf_request *request);
+/* May close the connection. */
+void tcp_flush(struct tcp_connection *connection);
+/* Returns 0 once the rest is out, or -EAGAIN, or why the socket is broken. */
+int tcp_send_rest(struct tcp_connection *connection);

@@ -1,0 +1,65 @@
+#include "transports/tcp/options.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+/* A buffer size of 0 lets the kernel tune it. */
+static struct api_sock_impl_set_options sets[API_SOCK_IMPL_SSL + 1];
+static bool changed[API_SOCK_IMPL_SSL + 1];
+
+#define FOR_EACH_OPTION(DO)             \
+	DO(recv_buf_size)               \
+	DO(send_buf_size)               \
+	DO(enable_quickack)             \
+	DO(enable_zerocopy_send_server) \
+	DO(zerocopy_threshold)          \
+	DO(enable_recv_pipe)            \
+	DO(enable_zerocopy_send_client) \
+	DO(enable_placement_id)         \
+	DO(tls_version)
+
+void tcp_options_set(const struct api_sock_impl_set_options *changes)
+{
+	struct api_sock_impl_set_options *set = &sets[changes->impl_name];
+
+#define TAKE(option) set->option = changes->has_##option ? changes->option : set->option;
+	FOR_EACH_OPTION(TAKE)
+	changed[changes->impl_name] = true;
+}
+
+struct api_sock_impl_set_options tcp_options_get(enum api_sock_impl set)
+{
+	struct api_sock_impl_set_options options = sets[set];
+
+#define SHOW(option) options.has_##option = true;
+	FOR_EACH_OPTION(SHOW)
+	options.impl_name = set;
+	return options;
+}
+
+void tcp_options_describe(struct api_sink *sink)
+{
+	for (enum api_sock_impl set = 0; set < ARRAY_SIZE(sets); set++) {
+		const struct api_sock_impl_set_options options = tcp_options_get(set);
+
+		if (changed[set])
+			api_emit_sock_impl_set_options(sink, &options);
+	}
+}
+
+void tcp_set_option(int fd, int level, int name, uint32_t value)
+{
+	if (value)
+		setsockopt(fd, level, name, &(int){(int)MIN(value, INT32_MAX)}, sizeof(int));
+}
+
+void tcp_options_apply(int fd)
+{
+	const struct api_sock_impl_set_options *options = &sets[API_SOCK_IMPL_POSIX];
+
+	tcp_set_option(fd, IPPROTO_TCP, TCP_NODELAY, true);
+	tcp_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	tcp_set_option(fd, SOL_SOCKET, SO_RCVBUF, options->recv_buf_size);
+	tcp_set_option(fd, SOL_SOCKET, SO_SNDBUF, options->send_buf_size);
+}

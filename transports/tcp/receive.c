@@ -1,0 +1,338 @@
+/*
+ * From the socket to requests. PDUs are parsed where they land, in the reactor's buffer. Only
+ * data that is cut short by the end of a receive goes to a buffer of its request's own.
+ */
+#include "transports/tcp/connection.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+
+#include "core/log.h"
+#include "transports/tcp/options.h"
+
+enum {
+	TURN_BYTES = 256 * KIB,
+	/* After this much data, more of the kind is likely, and better received where it belongs.
+	 */
+	LONG_DATA_BYTES = 16 * KIB,
+	LOOK_AHEAD_BYTES = 4 * KIB,
+};
+
+static _Alignas(PAGE_BYTES) uint8_t turn_buffers[REACTORS_MAX][TURN_BYTES];
+
+/* The bytes that have come and are not yet used. */
+struct input {
+	struct tcp_connection *connection;
+	uint8_t *at;
+	uint8_t *end;
+};
+
+static size_t available(const struct input *input)
+{
+	return (size_t)(input->end - input->at);
+}
+
+/* Returns false, as does every step that cannot go on. */
+static bool reject(struct input *input, enum pdu_fault fault, uint32_t information)
+{
+	size_t header_bytes = MAX(input->at[offsetof(struct pdu_header, header_length)],
+				  sizeof(struct pdu_header));
+
+	tcp_terminate(input->connection, fault, information, input->at,
+		      MIN(header_bytes, available(input)));
+	return false;
+}
+
+#define REJECT_FIELD(input, type, field) reject(input, PDU_BAD_FIELD, offsetof(struct type, field))
+
+static enum nvme_status locate_data(struct nvmf_request *request, uint8_t *data, uint32_t bytes)
+{
+	const struct nvme_sgl *sgl = &request->command.sgl;
+	uint64_t offset = le64toh(sgl->address);
+	uint32_t length = le32toh(sgl->length);
+
+	request->data = (struct iovec){NULL, length};
+	if (length == 0)
+		return bytes ? NVME_BAD_SGL_LENGTH : NVME_OK;
+	if (sgl->type == NVME_SGL_TRANSPORT && bytes == 0)
+		return NVME_OK;
+	if (sgl->type != NVME_SGL_IN_CAPSULE ||
+	    nvme_direction_of(&request->command) != NVME_FROM_HOST)
+		return NVME_BAD_SGL_TYPE;
+	if (offset > bytes)
+		return NVME_BAD_SGL_OFFSET;
+	if (length > bytes - offset)
+		return NVME_BAD_SGL_LENGTH;
+	request->data.iov_base = data + offset;
+	return NVME_OK;
+}
+
+/* All of a PDU's data is at `data`, and its digest, if any, at the head of the input. */
+static void finish_data(struct input *input, struct nvmf_request *request, uint8_t *data,
+			uint32_t bytes)
+{
+	if (input->connection->data_digest_bytes) {
+		if (memcmp(input->at, &(__le32){pdu_digest(data, bytes)}, PDU_DIGEST_BYTES) != 0)
+			request->status = NVME_TRANSPORT_ERROR;
+		input->at += PDU_DIGEST_BYTES;
+	}
+	if (request->state == NVMF_REQUEST_ARRIVING) {
+		enum nvme_status status = locate_data(request, data, bytes);
+
+		nvmf_request_start(request, request->status ? request->status : status);
+	} else if ((request->bytes_fetched += bytes) == request->data.iov_len) {
+		request->data.iov_base = data + bytes - request->data.iov_len;
+		request->solicited = false;
+		nvmf_request_fetched(request, request->status);
+	}
+}
+
+static bool continue_data(struct input *input)
+{
+	struct tcp_receiver *receiver = &input->connection->receiver;
+	struct nvmf_request *request = receiver->request;
+	size_t count = MIN(available(input), receiver->data_bytes - receiver->arrived);
+
+	memcpy(receiver->data + receiver->arrived, input->at, count);
+	receiver->arrived += count;
+	input->at += count;
+	if (receiver->arrived < receiver->data_bytes ||
+	    available(input) < input->connection->data_digest_bytes)
+		return false;
+	receiver->request = NULL;
+	finish_data(input, request, receiver->data, receiver->data_bytes);
+	return true;
+}
+
+/* The input is at a PDU's data, which belongs `offset` into a command's `total`. */
+static bool take_data(struct input *input, struct nvmf_request *request, uint32_t offset,
+		      uint32_t bytes, size_t total)
+{
+	struct tcp_connection *connection = input->connection;
+	struct tcp_receiver *receiver = &connection->receiver;
+
+	if (LIKELY(bytes == total && available(input) >= bytes + connection->data_digest_bytes)) {
+		input->at += bytes;
+		finish_data(input, request, input->at - bytes, bytes);
+		return true;
+	}
+	if (!nvmf_request_force_buffer(request, total)) {
+		log_error("%s is disconnected: there is no memory for its data",
+			  nvme_address_to_text(&connection->queue.peer).text);
+		tcp_disconnect(&connection->queue, false);
+		return false;
+	}
+	receiver->request = request;
+	receiver->data = (uint8_t *)request->buffer + offset;
+	receiver->data_bytes = bytes;
+	receiver->arrived = 0;
+	return true;
+}
+
+/* Checks what commands and data have in common, and says how much data follows the header. */
+static bool check_framing(struct input *input, const struct pdu_header *header, size_t size,
+			  uint32_t *data_bytes)
+{
+	const struct tcp_connection *connection = input->connection;
+	uint32_t length = le32toh(header->length);
+	size_t header_end = size + connection->header_digest_bytes;
+
+	if (UNLIKELY(!connection->initialized))
+		return reject(input, PDU_BAD_SEQUENCE, 0);
+	if (UNLIKELY(header->header_length != size))
+		return REJECT_FIELD(input, pdu_header, header_length);
+	if (UNLIKELY((header->flags ^ connection->digests) & PDU_HEADER_DIGEST))
+		return REJECT_FIELD(input, pdu_header, flags);
+	if (UNLIKELY(length < header_end))
+		return REJECT_FIELD(input, pdu_header, length);
+	if (available(input) < header_end)
+		return false;
+	if (connection->header_digest_bytes) {
+		__le32 digest;
+
+		memcpy(&digest, input->at + size, sizeof(digest));
+		if (digest != pdu_digest(input->at, size))
+			return reject(input, PDU_BAD_HEADER_DIGEST, le32toh(digest));
+	}
+	*data_bytes = 0;
+	if (length == header_end)
+		return true;
+	if (UNLIKELY((header->flags ^ connection->digests) & PDU_DATA_DIGEST))
+		return REJECT_FIELD(input, pdu_header, flags);
+	if (UNLIKELY(header->data_offset < header_end || header->data_offset % 4 ||
+		     header->data_offset > length))
+		return REJECT_FIELD(input, pdu_header, data_offset);
+	if (UNLIKELY(length <= (uint32_t)header->data_offset + connection->data_digest_bytes))
+		return REJECT_FIELD(input, pdu_header, length);
+	*data_bytes = length - header->data_offset - connection->data_digest_bytes;
+	return true;
+}
+
+static bool take_command(struct input *input, const struct pdu_header *header)
+{
+	struct nvmf_queue *queue = &input->connection->queue;
+	uint32_t bytes;
+
+	if (!check_framing(input, header, sizeof(struct pdu_command), &bytes))
+		return false;
+	if (UNLIKELY(bytes > (queue->connected ? queue->capsule_data_limit
+					       : NVMF_ADMIN_CAPSULE_DATA_BYTES)))
+		return reject(input, PDU_OVER_LIMIT, 0);
+	if (bytes && available(input) < header->data_offset)
+		return false;
+
+	struct nvmf_request *request = nvmf_request_take(queue, input->at + sizeof(*header));
+	if (UNLIKELY(!request))
+		return reject(input, PDU_BAD_SEQUENCE, 0);
+	if (bytes) {
+		input->at += header->data_offset;
+		return take_data(input, request, 0, bytes, bytes);
+	}
+	input->at += le32toh(header->length);
+	nvmf_request_start(request, locate_data(request, NULL, 0));
+	return true;
+}
+
+static bool take_host_data(struct input *input, const struct pdu_header *header)
+{
+	struct pdu_transfer pdu;
+	uint32_t bytes;
+
+	if (!check_framing(input, header, sizeof(pdu), &bytes))
+		return false;
+	memcpy(&pdu, input->at, sizeof(pdu));
+
+	struct nvmf_request *request =
+		nvmf_request_by_tag(&input->connection->queue, le16toh(pdu.tag));
+	if (!request || request->state != NVMF_REQUEST_FETCHING || !request->solicited)
+		return REJECT_FIELD(input, pdu_transfer, tag);
+	if (pdu.command_id != request->command.id)
+		return REJECT_FIELD(input, pdu_transfer, command_id);
+	if (bytes == 0 || le32toh(pdu.length) != bytes)
+		return REJECT_FIELD(input, pdu_transfer, length);
+	if (bytes > TCP_MAX_DATA_PER_PDU)
+		return reject(input, PDU_OVER_LIMIT, 0);
+	if (le32toh(pdu.offset) != request->bytes_fetched ||
+	    bytes > request->data.iov_len - request->bytes_fetched)
+		return reject(input, PDU_OUT_OF_RANGE, 0);
+	if (available(input) < header->data_offset)
+		return false;
+	input->at += header->data_offset;
+	return take_data(input, request, request->bytes_fetched, bytes, request->data.iov_len);
+}
+
+static bool take_init_request(struct input *input, const struct pdu_header *header)
+{
+	struct tcp_connection *connection = input->connection;
+	struct pdu_init pdu;
+
+	if (connection->initialized)
+		return reject(input, PDU_BAD_SEQUENCE, 0);
+	if (header->header_length != sizeof(pdu))
+		return REJECT_FIELD(input, pdu_header, header_length);
+	if (le32toh(header->length) != sizeof(pdu))
+		return REJECT_FIELD(input, pdu_header, length);
+	if (available(input) < sizeof(pdu))
+		return false;
+	memcpy(&pdu, input->at, sizeof(pdu));
+
+	unsigned int alignment = 4 * (pdu.alignment + 1U);
+	if (pdu.version)
+		return reject(input, PDU_UNSUPPORTED, offsetof(struct pdu_init, version));
+	if (alignment > PDU_MAX_ALIGNMENT)
+		return REJECT_FIELD(input, pdu_init, alignment);
+	connection->initialized = true;
+	connection->digests = pdu.digests & (PDU_HEADER_DIGEST | PDU_DATA_DIGEST);
+	connection->header_digest_bytes = pdu.digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0;
+	connection->data_digest_bytes = pdu.digests & PDU_DATA_DIGEST ? PDU_DIGEST_BYTES : 0;
+	connection->data_offset =
+		roundup(sizeof(struct pdu_transfer) + connection->header_digest_bytes, alignment);
+	connection->queue.stable_data = connection->data_digest_bytes;
+	tcp_send_init_response(connection);
+	input->at += sizeof(pdu);
+	return true;
+}
+
+/* It gets no answer, however it is formed. */
+static bool take_termination(struct input *input)
+{
+	struct pdu_terminate pdu = {0};
+
+	memcpy(&pdu, input->at, MIN(available(input), sizeof(pdu)));
+	log_warning("%s has ended its connection with fatal error %u (information %#x)",
+		    nvme_address_to_text(&input->connection->queue.peer).text, le16toh(pdu.fault),
+		    le32toh(pdu.information));
+	tcp_disconnect(&input->connection->queue, false);
+	return false;
+}
+
+static bool take_pdu(struct input *input)
+{
+	struct pdu_header header;
+
+	if (available(input) < sizeof(header))
+		return false;
+	memcpy(&header, input->at, sizeof(header));
+	switch (header.type) {
+	case PDU_COMMAND:
+		return take_command(input, &header);
+	case PDU_HOST_DATA:
+		return take_host_data(input, &header);
+	case PDU_INIT_REQUEST:
+		return take_init_request(input, &header);
+	case PDU_HOST_TERMINATE:
+		return take_termination(input);
+	default:
+		return REJECT_FIELD(input, pdu_header, type);
+	}
+}
+
+/* Returns false if nothing came. */
+static bool fill(struct input *input)
+{
+	struct tcp_connection *connection = input->connection;
+	struct tcp_receiver *receiver = &connection->receiver;
+	size_t owed = receiver->request ? receiver->data_bytes - receiver->arrived : 0;
+	ssize_t got;
+
+	memcpy(input->at, receiver->stash, receiver->stashed);
+	input->end = input->at + receiver->stashed;
+	if (owed) {
+		struct iovec into[] = {
+			{receiver->data + receiver->arrived, owed},
+			{input->end,
+			 receiver->data_bytes >= LONG_DATA_BYTES ? LOOK_AHEAD_BYTES : TURN_BYTES},
+		};
+
+		got = readv(connection->watch.fd, into, ARRAY_SIZE(into));
+	} else {
+		got = recv(connection->watch.fd, input->end, TURN_BYTES - receiver->stashed, 0);
+	}
+	if (got <= 0) {
+		if (got == 0 || (errno != EAGAIN && errno != EINTR))
+			tcp_disconnect(&connection->queue, false);
+		return false;
+	}
+	receiver->arrived += MIN((size_t)got, owed);
+	input->end += (size_t)got - MIN((size_t)got, owed);
+	return true;
+}
+
+void tcp_receive(struct tcp_connection *connection)
+{
+	struct tcp_receiver *receiver = &connection->receiver;
+	struct input input = {connection, turn_buffers[this_reactor->index]};
+
+	if (!fill(&input))
+		return;
+	tcp_set_option(connection->watch.fd, IPPROTO_TCP, TCP_QUICKACK, connection->quick_ack);
+	this_reactor->now = ticks_now();
+	while (receiver->request ? continue_data(&input) : take_pdu(&input))
+		continue;
+	if (connection->queue.closed)
+		return;
+	assert(available(&input) <= sizeof(receiver->stash));
+	receiver->stashed = (uint16_t)available(&input);
+	memcpy(receiver->stash, input.at, receiver->stashed);
+}

@@ -1,0 +1,325 @@
+/*
+ * From requests to the socket. What becomes ready in one turn goes out in one send, straight from
+ * where the data lies. Headers are made at that moment, so a response that must wait holds none.
+ */
+#include "transports/tcp/connection.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
+enum { TURN_BYTES = 512 * KIB, BATCH_FRAMING_BYTES = 32 * KIB };
+
+struct batch {
+	struct iovec *pieces;
+	unsigned int count;
+	uint8_t *framing; /* where the next header goes */
+	size_t bytes;
+};
+
+static void add_piece(struct batch *batch, void *bytes, size_t count)
+{
+	struct iovec *last = batch->count ? &batch->pieces[batch->count - 1] : NULL;
+
+	if (last && (uint8_t *)last->iov_base + last->iov_len == bytes)
+		last->iov_len += count;
+	else
+		batch->pieces[batch->count++] = (struct iovec){bytes, count};
+	batch->bytes += count;
+}
+
+static void add_framing(struct batch *batch, size_t count)
+{
+	add_piece(batch, batch->framing, count);
+	batch->framing += count;
+}
+
+/* Every header that we send after the first has the same size. */
+static inline void add_header(const struct tcp_connection *connection, struct batch *batch,
+			      const void *header, size_t padded)
+{
+	size_t size = sizeof(struct pdu_transfer);
+
+	memcpy(batch->framing, header, size);
+	if (UNLIKELY(padded > size))
+		memset(batch->framing + size, 0, padded - size);
+	if (connection->header_digest_bytes)
+		memcpy(batch->framing + size, &(__le32){pdu_digest(batch->framing, size)},
+		       PDU_DIGEST_BYTES);
+	add_framing(batch, padded);
+}
+
+static uint32_t bare_bytes(const struct tcp_connection *connection)
+{
+	return sizeof(struct pdu_transfer) + connection->header_digest_bytes;
+}
+
+static struct pdu_header bare_header(const struct tcp_connection *connection, enum pdu_type type)
+{
+	return (struct pdu_header){type, connection->digests & PDU_HEADER_DIGEST,
+				   sizeof(struct pdu_transfer), 0, htole32(bare_bytes(connection))};
+}
+
+static bool has_data(const struct nvmf_request *request)
+{
+	return request->state == NVMF_REQUEST_RESPONDING && request->data.iov_base;
+}
+
+static bool is_borrowed(const struct nvmf_request *request)
+{
+	return has_data(request) && request->data.iov_base != request->buffer;
+}
+
+/* A host that follows the queue's head, or that needs a result, must get a completion. */
+static bool data_stands_for_completion(const struct tcp_connection *connection,
+				       const struct nvmf_request *request)
+{
+	return connection->c2h_success && connection->queue.no_flow_control && request->result == 0;
+}
+
+static uint32_t data_pdu_bytes(const struct tcp_connection *connection,
+			       const struct nvmf_request *request)
+{
+	return connection->data_offset + (uint32_t)request->data.iov_len +
+	       connection->data_digest_bytes;
+}
+
+static size_t wire_bytes(const struct tcp_connection *connection,
+			 const struct nvmf_request *request)
+{
+	if (!has_data(request))
+		return bare_bytes(connection);
+	return data_pdu_bytes(connection, request) +
+	       (data_stands_for_completion(connection, request) ? 0 : bare_bytes(connection));
+}
+
+static void add_data(const struct tcp_connection *connection, struct batch *batch,
+		     const struct nvmf_request *request, uint8_t flags)
+{
+	uint32_t length = (uint32_t)request->data.iov_len;
+	const struct pdu_transfer pdu = {
+		{PDU_TARGET_DATA, connection->digests | PDU_LAST_DATA | flags, sizeof(pdu),
+		 connection->data_offset, htole32(data_pdu_bytes(connection, request))},
+		.command_id = request->command.id,
+		.length = htole32(length),
+	};
+
+	add_header(connection, batch, &pdu, connection->data_offset);
+	add_piece(batch, request->data.iov_base, length);
+	if (connection->data_digest_bytes) {
+		memcpy(batch->framing, &(__le32){pdu_digest(request->data.iov_base, length)},
+		       PDU_DIGEST_BYTES);
+		add_framing(batch, PDU_DIGEST_BYTES);
+	}
+}
+
+/* Takes at most three pieces and TCP_MAX_FRAMING_BYTES, and gives the same bytes all turn. */
+static void add_request(const struct tcp_connection *connection, struct batch *batch,
+			const struct nvmf_request *request)
+{
+	if (request->state == NVMF_REQUEST_FETCHING) {
+		const struct pdu_transfer pdu = {
+			bare_header(connection, PDU_READY_TO_TRANSFER),
+			.command_id = request->command.id,
+			.tag = htole16(request->tag),
+			.length = htole32((uint32_t)request->data.iov_len),
+		};
+
+		add_header(connection, batch, &pdu, bare_bytes(connection));
+		return;
+	}
+	if (has_data(request) && data_stands_for_completion(connection, request)) {
+		add_data(connection, batch, request, PDU_SUCCESS);
+		return;
+	}
+	if (has_data(request))
+		add_data(connection, batch, request, 0);
+	add_header(connection, batch,
+		   &(struct pdu_response){bare_header(connection, PDU_RESPONSE),
+					  nvmf_completion_of(request)},
+		   bare_bytes(connection));
+}
+
+static ssize_t send_pieces(const struct tcp_connection *connection, struct iovec *pieces,
+			   unsigned int count)
+{
+	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+	ssize_t sent = count == 1 ? send(connection->watch.fd, pieces->iov_base, pieces->iov_len,
+					 MSG_NOSIGNAL)
+				  : sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL);
+
+	if (sent >= 0)
+		return sent;
+	return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+}
+
+static void skip_rest(struct tcp_sender *sender, size_t bytes)
+{
+	unsigned int kept = 0;
+
+	for (unsigned int i = 0; i < sender->rest_count; i++) {
+		struct iovec piece = sender->rest[i];
+		size_t skipped = MIN(bytes, piece.iov_len);
+
+		bytes -= skipped;
+		if (skipped < piece.iov_len)
+			sender->rest[kept++] = (struct iovec){(uint8_t *)piece.iov_base + skipped,
+							      piece.iov_len - skipped};
+	}
+	sender->rest_count = kept;
+}
+
+int tcp_send_rest(struct tcp_connection *connection)
+{
+	struct tcp_sender *sender = &connection->sender;
+
+	if (LIKELY(sender->rest_count == 0))
+		return 0;
+
+	ssize_t sent = send_pieces(connection, sender->rest, sender->rest_count);
+	if (sent < 0)
+		return (int)sent;
+	skip_rest(sender, (size_t)sent);
+	if (sender->rest_count)
+		return -EAGAIN;
+	if (sender->rest_buffer)
+		buffer_release(sender->rest_buffer);
+	sender->rest_buffer = NULL;
+	return 0;
+}
+
+static void retire(struct tcp_sender *sender, struct nvmf_request *request)
+{
+	TAILQ_REMOVE(&sender->ready, request, link);
+	if (request->state == NVMF_REQUEST_FETCHING)
+		request->solicited = true;
+	else
+		nvmf_request_free(request);
+}
+
+/* The connection takes over the unsent part of a response, with a copy of any borrowed data. */
+static int keep_rest(struct tcp_connection *connection, struct nvmf_request *request, size_t sent)
+{
+	struct tcp_sender *sender = &connection->sender;
+	struct batch batch = {.pieces = sender->rest, .framing = sender->framing};
+
+	add_request(connection, &batch, request);
+	sender->rest_count = batch.count;
+	skip_rest(sender, sent);
+	if (is_borrowed(request) && sent < connection->data_offset + request->data.iov_len) {
+		struct iovec *data = &sender->rest[sent < connection->data_offset];
+
+		if (!(sender->rest_buffer = buffer_take_urgent(data->iov_len)))
+			return -ENOMEM;
+		data->iov_base = memcpy(sender->rest_buffer, data->iov_base, data->iov_len);
+	} else if (has_data(request) && request->buffer) {
+		sender->rest_buffer = nvmf_request_yield_buffer(request);
+	}
+	retire(sender, request);
+	return -EAGAIN;
+}
+
+static int send_batch(struct tcp_connection *connection)
+{
+	struct tcp_sender *sender = &connection->sender;
+	struct iovec pieces[IOV_MAX];
+	uint8_t framing[BATCH_FRAMING_BYTES];
+	struct batch batch = {.pieces = pieces, .framing = framing};
+	struct nvmf_request *request;
+
+	TAILQ_FOREACH(request, &sender->ready, link) {
+		if (batch.count + 3 > ARRAY_SIZE(pieces) || batch.bytes >= 2 * (size_t)TURN_BYTES ||
+		    (size_t)(batch.framing - framing) > sizeof(framing) - TCP_MAX_FRAMING_BYTES)
+			break;
+		add_request(connection, &batch, request);
+	}
+
+	ssize_t sent = send_pieces(connection, pieces, batch.count);
+	if (sent < 0)
+		return (int)sent;
+	for (size_t left = (size_t)sent, bytes; left; left -= bytes) {
+		request = TAILQ_FIRST(&sender->ready);
+		bytes = wire_bytes(connection, request);
+		if (bytes > left)
+			return keep_rest(connection, request, left);
+		retire(sender, request);
+	}
+	return (size_t)sent < batch.bytes ? -EAGAIN : 0;
+}
+
+/* A loan ends with the turn, and to read again later is cheaper than to copy now. */
+static void postpone_borrowed(struct tcp_sender *sender)
+{
+	struct nvmf_request *request, *next;
+
+	TAILQ_FOREACH_SAFE(request, &sender->ready, link, next) {
+		if (is_borrowed(request)) {
+			TAILQ_REMOVE(&sender->ready, request, link);
+			nvmf_request_postpone(request);
+		}
+	}
+}
+
+void tcp_flush(struct tcp_connection *connection)
+{
+	struct tcp_sender *sender = &connection->sender;
+	int rc = tcp_send_rest(connection);
+
+	while (rc == 0 && !TAILQ_EMPTY(&sender->ready))
+		rc = send_batch(connection);
+	if (UNLIKELY(rc && rc != -EAGAIN)) {
+		tcp_disconnect(&connection->queue, false);
+		return;
+	}
+	sender->ready_bytes = 0;
+	sender->blocked = connection->queue.congested = rc != 0;
+	watch_change(&connection->watch, rc ? EPOLLIN | EPOLLOUT : EPOLLIN);
+	if (rc)
+		postpone_borrowed(sender);
+	else
+		nvmf_queue_resume(&connection->queue);
+}
+
+static void flush_deferred(struct deferred *flush)
+{
+	tcp_flush(CONTAINER_OF(flush, struct tcp_connection, sender.flush));
+}
+
+void tcp_sender_init(struct tcp_connection *connection)
+{
+	TAILQ_INIT(&connection->sender.ready);
+	connection->sender.flush.run = flush_deferred;
+}
+
+void tcp_send_init_response(struct tcp_connection *connection)
+{
+	struct tcp_sender *sender = &connection->sender;
+	const struct pdu_init pdu = {
+		{PDU_INIT_RESPONSE, 0, sizeof(pdu), 0, htole32(sizeof(pdu))},
+		.digests = connection->digests,
+		.limit = htole32(TCP_MAX_DATA_PER_PDU),
+	};
+
+	static_assert(sizeof(pdu) <= sizeof(sender->framing), "it is kept as a rest");
+	sender->rest[sender->rest_count++] =
+		(struct iovec){memcpy(sender->framing, &pdu, sizeof(pdu)), sizeof(pdu)};
+	deferred_schedule(&sender->flush);
+}
+
+void tcp_send_response(struct nvmf_request *request)
+{
+	struct tcp_sender *sender = &tcp_connection_of(request->queue)->sender;
+
+	TAILQ_INSERT_TAIL(&sender->ready, request, link);
+	if (has_data(request) && (sender->ready_bytes += request->data.iov_len) >= TURN_BYTES)
+		request->queue->congested = true;
+	if (!sender->blocked)
+		deferred_schedule(&sender->flush);
+}
+
+void tcp_send_fetch(struct nvmf_request *request)
+{
+	request->bytes_fetched = 0;
+	request->solicited = false;
+	tcp_send_response(request);
+}
