@@ -6,7 +6,7 @@ export build_packages=(
 	libaio-dev libbsd-dev libcmocka-dev libdpdk-dev libisal-dev libjansson-dev libnuma-dev
 	libnvme-dev liburing-dev libuv1-dev uuid-dev
 )
-export lint_packages=(clang-format clang-tidy python3-venv shellcheck)
+export lint_packages=(clang-format clang-tidy libclang-rt-dev python3-venv shellcheck)
 export test_packages=(e2fsprogs iproute2 python3-venv strace)
 export lab_packages=(fio kmod nvme-cli qemu-system-x86 xz-utils zstd)
 

@@ -1,0 +1,125 @@
+"""Linux's NVMe/TCP driver and nvme-cli, in the guest."""
+
+import json
+import re
+from pathlib import PurePath
+
+from support.guest import HOST_ADDRESS
+from support.waiting import wait_until
+
+HOST_ID = "6f1c2d3e-4a5b-4c6d-8e7f-901a2b3c4d5e"
+HOST_NQN = f"nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}"
+KERNEL_WARNING = 4
+
+# What the driver says when a target goes away, and while it stays away.
+CONNECTION_LOSS = (
+    "starting error recovery|failed to connect socket|Failed reconnect attempt"
+    "|failed to send request|receive failed|failed to receive icresp|no usable path"
+    "|failed nvme_keep_alive_end_io|Connect command failed|failed to connect queue"
+)
+
+
+def fabric_options(port):
+    return f"-t tcp -a {HOST_ADDRESS} -s {port} --hostnqn={HOST_NQN} --hostid={HOST_ID}"
+
+
+class LinuxHost:
+    def __init__(self, guest):
+        self.guest = guest
+        self.run = guest.run
+        self.attempt = guest.attempt
+        self._expected_warnings = []
+        self.run("dmesg --clear")
+
+    def wait_until(self, condition, what):
+        return wait_until(condition, what, timeout=30, interval=0.1)
+
+    def nvme(self, arguments):
+        return json.loads(self.run(f"nvme {arguments} --output-format=json"))
+
+    def discover(self, port):
+        return self.nvme(f"discover {fabric_options(port)}")["records"]
+
+    def connect(self, export, *options):
+        """Returns the controller's name, such as nvme0."""
+        before = self.controllers()
+        self.run(f"nvme connect {fabric_options(export.port)} -n {export.nqn} {' '.join(options)}")
+        (controller,) = self.controllers() - before
+        return controller
+
+    def attach(self, export, *options):
+        """Connects, and returns the path of the namespace's disk."""
+        self.connect(export, *options)
+        return self.wait_for_disk(export.nsid)
+
+    def controllers(self):
+        return {PurePath(path).parent.name for path in self.guest.read("/sys/class/nvme/*/state")}
+
+    def state(self, controller):
+        return self.run(f"cat /sys/class/nvme/{controller}/state")
+
+    def disks(self):
+        """The disks' paths by NSID, without the hidden disk that stands for each path."""
+        found = self.guest.read("/sys/block/nvme*/nsid")
+        names = {PurePath(path).parent.name: int(nsid) for path, nsid in found.items()}
+        return {nsid: f"/dev/{name}" for name, nsid in names.items() if "c" not in name}
+
+    def wait_for_disk(self, nsid):
+        return self.wait_until(lambda: self.disks().get(nsid), f"namespace {nsid} to appear")
+
+    def attribute(self, disk, name):
+        return self.run(f"cat /sys/block/{PurePath(disk).name}/{name}")
+
+    def size(self, disk):
+        return 512 * int(self.attribute(disk, "size"))
+
+    def write_random(self, disk, size):
+        """Writes to the start of a disk, and returns the data's SHA-256."""
+        return self.run(
+            f"head -c {size} /dev/urandom >/run/data; sha256sum </run/data;"
+            f"dd if=/run/data of={disk} bs=1M oflag=direct conv=fsync status=none"
+        ).split()[0]
+
+    def checksum(self, disk, size):
+        """The SHA-256 of the start of a disk, read past the page cache."""
+        read = f"dd if={disk} bs=1M count={size} iflag=direct,count_bytes status=none"
+        return self.run(f"{read} | sha256sum").split()[0]
+
+    def start_verified_load(self, disk):
+        """Returns when I/O flows. It goes on until finish_verified_load()."""
+        self.run("rm -f /run/stop")
+        written = self.attribute(disk, "stat").split()[4]
+        rounds = fio_verify(disk, "--rw=randwrite --bsrange=4k-64k --size=4M --rate_iops=400")
+        job = self.guest.start(f"until [[ -e /run/stop ]]; do {rounds} --randseed=$RANDOM; done")
+        self.wait_until(lambda: self.attribute(disk, "stat").split()[4] != written, "fio to write")
+        return job
+
+    def finish_verified_load(self, job):
+        self.run(": >/run/stop")
+        job.wait()
+
+    def expect_warnings(self, pattern):
+        self._expected_warnings.append(pattern)
+
+    def clean_up(self):
+        """Disconnects, and asserts that the kernel gave no warning that was not expected."""
+        self.run(": >/run/stop; umount --quiet /mnt || :; nvme disconnect-all")
+        log = self.run("dmesg --raw")
+        print(log)
+        warnings = [
+            text
+            for priority, text in re.findall(r"^<(\d+)>(.*)", log, re.MULTILINE)
+            if int(priority) <= KERNEL_WARNING
+            # Emulation on a busy machine earns these, whatever the target does.
+            and not re.search("hrtimer: interrupt took|clocksource|sched: .* throttling", text)
+            and not any(re.search(pattern, text) for pattern in self._expected_warnings)
+        ]
+        assert not warnings, "the kernel warned:\n" + "\n".join(warnings)
+
+
+def fio_verify(disk, options):
+    return (
+        f"fio --name=verify --filename={disk} --direct=1 --ioengine=libaio --iodepth=16 --thread "
+        f"--verify=crc32c --verify_fatal=1 --verify_state_save=0 --clocksource=gettimeofday "
+        f"{options}"
+    )
