@@ -132,6 +132,11 @@ int log_start(void)
 	return rc;
 }
 
+void log_keep_to(const cpu_set_t *cpus)
+{
+	pthread_setaffinity_np(writer, sizeof(*cpus), cpus);
+}
+
 void log_stop(void)
 {
 	struct timespec deadline;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include "core/util.h"
 
 enum log_level {
@@ -37,5 +39,6 @@ enum log_level log_get_level(enum log_sink sink);
 
 /* Starts the thread that writes the log. Lines logged earlier wait for it. */
 int log_start(void);
+void log_keep_to(const cpu_set_t *cpus);
 /* Writes what is left, unless the reader has stalled. */
 void log_stop(void);

@@ -161,6 +161,12 @@ void task_wake(struct task *task)
 	reactor_send(task->reactor, &task->wake);
 }
 
+void task_yield_await(void)
+{
+	task_wake(task_current());
+	task_wake_await();
+}
+
 static void end_wait(struct event_waiter *waiter, int result)
 {
 	LIST_REMOVE(waiter, link);

@@ -16,6 +16,8 @@ struct task *task_current(void);
 /* Each suspension is ended by exactly one wake, which any thread may send. */
 void task_wake_await(void);
 void task_wake(struct task *task);
+/* Lets the thread take a turn at its other work. */
+void task_yield_await(void);
 
 /* Something that tasks of one thread wait for. Wake-ups prove nothing: check again in a loop. */
 struct event {

@@ -1,0 +1,95 @@
+#include "apps/basaltd/flags.h"
+
+#include <argp.h>
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "core/version.h"
+
+enum { NO_HUGE = 256, WAIT_FOR_RPC, LARGEST_MEBIBYTES = 1 << 24 };
+
+static const struct argp_option options[] = {
+	{"cpumask", 'm', "CORES", 0,
+	 "Run a reactor on each of these cores: a mask such as 0x3, or a list such as [0,2-3]. "
+	 "The default is one core."},
+	{"rpc-socket", 'r', "PATH", 0,
+	 "Serve RPC here. The default is /run/basalt/rpc.sock for root, else basalt/rpc.sock in "
+	 "$XDG_RUNTIME_DIR, else /tmp/basalt-$UID/rpc.sock."},
+	{"json", 'c', "FILE", 0, "Load this configuration, as rpc.py save_config prints it."},
+	{"config", 0, NULL, OPTION_ALIAS},
+	{"mem-size", 's', "SIZE", 0,
+	 "Keep I/O buffers within SIZE MiB (or GiB, with a G). The default is 256 for each "
+	 "reactor. Nothing is reserved, and RAM disks do not count."},
+	{"no-huge", NO_HUGE, NULL, 0, "Leave the machine's hugepages alone."},
+	{"no-pci", 'u', NULL, 0, "Accepted for SPDK's scripts; basaltd touches no PCI device."},
+	{"wait-for-rpc", WAIT_FOR_RPC, NULL, 0, "Take only options until framework_start_init."},
+	{NULL, 'h', NULL, OPTION_HIDDEN},
+	{"version", 'v', NULL, 0, "Print the version.", -1},
+	{0},
+};
+
+static size_t parse_size(const char *text, const struct argp_state *state)
+{
+	char *unit;
+	unsigned long long number = strtoull(text, &unit, 10);
+	bool is_gibibytes = !strcasecmp(unit, "G") || !strcasecmp(unit, "GB");
+
+	if (!isdigit((unsigned char)*text) || number > LARGEST_MEBIBYTES ||
+	    !(is_gibibytes || !*unit || !strcasecmp(unit, "M") || !strcasecmp(unit, "MB")))
+		argp_failure(state, argp_err_exit_status, 0,
+			     "-s takes a size in MiB, such as 512 or 2G, not \"%s\"", text);
+	return number * (is_gibibytes ? KIB * MIB : MIB);
+}
+
+static error_t take_flag(int key, char *value, struct argp_state *state)
+{
+	struct flags *flags = state->input;
+
+	switch (key) {
+	case 'm':
+		flags->env.cores = value;
+		break;
+	case 'r':
+		flags->socket_path = value;
+		break;
+	case 'c':
+		flags->config_path = value;
+		break;
+	case 's':
+		flags->env.buffer_bytes = parse_size(value, state);
+		break;
+	case NO_HUGE:
+		flags->env.no_hugepages = true;
+		break;
+	case 'u':
+		break;
+	case WAIT_FOR_RPC:
+		flags->wait_for_rpc = true;
+		break;
+	case 'h':
+		argp_state_help(state, stdout, ARGP_HELP_STD_HELP);
+		break;
+	case 'v':
+		puts("Basalt v" BASALT_VERSION);
+		exit(EXIT_SUCCESS);
+	case ARGP_KEY_ARG:
+		argp_failure(state, argp_err_exit_status, 0,
+			     "\"%s\" is not a flag; a configuration file goes after -c", value);
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+struct flags flags_parse(int count, char **arguments)
+{
+	static const struct argp parser = {options, take_flag,
+					   .doc = "Serves block devices over NVMe/TCP."};
+	struct flags flags = {0};
+
+	argp_err_exit_status = 2;
+	argp_parse(&parser, count, arguments, 0, NULL, &flags);
+	return flags;
+}

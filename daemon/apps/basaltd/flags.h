@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/env.h"
+
+struct flags {
+	struct env_options env;
+	const char *socket_path; /* NULL for the default */
+	const char *config_path; /* NULL for none */
+	bool wait_for_rpc;
+};
+
+/* Exits after --help, --version or a mistake. */
+struct flags flags_parse(int count, char **arguments);

@@ -1,0 +1,66 @@
+#include "config/sections.h"
+
+#include <string.h>
+
+#include "bdev/bdev.h"
+#include "core/suggest.h"
+#include "nvmf/nvmf.h"
+#include "transports/tcp/options.h"
+
+static const char *needed_by_nvmf[] = {"bdev", "sock"};
+
+static const struct {
+	struct api_framework_subsystem listing;
+	void (*describe)(struct api_sink *sink);
+} sections[] = {
+	{{"sock"}, tcp_options_describe},
+	{{"bdev"}, bdevs_describe},
+	{{"nvmf", {needed_by_nvmf, ARRAY_SIZE(needed_by_nvmf)}}, nvmf_describe},
+};
+
+struct json_sink {
+	struct api_sink sink;
+	json_t *calls;
+	bool incomplete;
+};
+
+void config_sections_report(struct arena *arena, struct api_framework_subsystem_list *report)
+{
+	if (ARENA_LIST(arena, report, ARRAY_SIZE(sections)))
+		for (size_t i = 0; i < ARRAY_SIZE(sections); i++)
+			report->items[report->count++] = sections[i].listing;
+}
+
+static void append_call(struct api_sink *sink, enum api_method index, const void *params)
+{
+	struct json_sink *json = CONTAINER_OF(sink, struct json_sink, sink);
+	const struct rpc_method *method = &rpc_methods[index];
+	json_t *call = params ? json_pack("{ss so}", "method", method->name, "params",
+					  rpc_encode(method->params, params))
+			      : json_pack("{ss}", "method", method->name);
+
+	json->incomplete |= json_array_append_new(json->calls, call) != 0;
+}
+
+int config_section_describe(const char *name, json_t **calls, struct error *error)
+{
+	struct suggestion suggestion = {.typed = name};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+		suggestion_offer(&suggestion, sections[i].listing.subsystem);
+		if (strcmp(name, sections[i].listing.subsystem) != 0)
+			continue;
+
+		struct json_sink json = {{append_call}, json_array()};
+		sections[i].describe(&json.sink);
+		if (!json.calls || json.incomplete) {
+			json_decref(json.calls);
+			return error_no_memory(error);
+		}
+		*calls = json.calls;
+		return 0;
+	}
+	return error_set(error, -ENOENT, "Subsystem '%.80s' not found%s", name,
+			 suggestion.nearest ? suggestion_hint(&suggestion)
+					    : "; framework_get_subsystems lists those that exist");
+}

@@ -1,0 +1,129 @@
+#include "rpc/methods/lifecycle.h"
+
+#include <stdlib.h>
+
+#include "config/file.h"
+#include "core/log.h"
+#include "core/task.h"
+#include "rpc/handlers.h"
+
+static enum { WAITING, CONFIGURING, RUNNING, STOPPING } phase;
+static struct event phase_changed;
+static int status_at_exit;
+static struct config_file config;
+
+void lifecycle_request_stop(int exit_status)
+{
+	if (phase == STOPPING)
+		return;
+	phase = STOPPING;
+	status_at_exit = exit_status;
+	event_signal(&phase_changed);
+}
+
+bool lifecycle_is_stopping(void)
+{
+	return phase == STOPPING;
+}
+
+int lifecycle_stop_request_await(void)
+{
+	while (phase != STOPPING)
+		event_await(&phase_changed);
+	return status_at_exit;
+}
+
+static int report_stopping(struct error *error)
+{
+	return error_set(error, RPC_INTERNAL_ERROR, "Internal error: the daemon is stopping");
+}
+
+int lifecycle_admit(enum api_method method, struct error *error)
+{
+	if (phase == STOPPING)
+		return report_stopping(error);
+	if (phase != RUNNING && !rpc_methods[method].before_init)
+		return error_set(error, RPC_INVALID_STATE,
+				 "Method may only be called after framework is initialized using "
+				 "framework_start_init RPC. The daemon was started with "
+				 "--wait-for-rpc, and %s must wait.",
+				 rpc_methods[method].name);
+	if (phase != WAITING && method == API_METHOD_FRAMEWORK_START_INIT)
+		return error_set(error, RPC_INVALID_STATE,
+				 "Method may only be called before framework is initialized. Start "
+				 "the daemon with --wait-for-rpc to have it wait for this call.");
+	return 0;
+}
+
+static int replay_await(const struct config_call *call, bool early, struct error *error)
+{
+	enum api_method method;
+	json_t *result = NULL;
+
+	if (rpc_method_find(call->method, &method, error))
+		return -EINVAL;
+	if (method == API_METHOD_FRAMEWORK_START_INIT || method == API_METHOD_FRAMEWORK_WAIT_INIT)
+		return error_set(error, -EINVAL, "%s has no place in a configuration; remove it",
+				 call->method);
+	if (rpc_methods[method].before_init != early)
+		return 0;
+	task_yield_await();
+	if (phase == STOPPING)
+		return report_stopping(error);
+	if (rpc_call_await(method, call->params, &result, error))
+		return error_prefix(error, -EINVAL, "%s: ", call->method);
+	json_decref(result);
+	return 0;
+}
+
+/* As in SPDK, the options that shape later objects take effect first, wherever they stand. */
+static int replay_all_await(bool early, struct error *error)
+{
+	for (size_t i = 0; i < config.count; i++)
+		if (replay_await(&config.calls[i], early, error))
+			return error_prefix(error, -EINVAL, "%s: %s: ", config.path,
+					    config.calls[i].where);
+	return 0;
+}
+
+static int finish_start_await(struct error *error)
+{
+	phase = CONFIGURING;
+
+	int rc = replay_all_await(false, error);
+
+	config_file_free(&config);
+	if (rc == 0 && phase == CONFIGURING) {
+		phase = RUNNING;
+		event_signal(&phase_changed);
+	}
+	return rc;
+}
+
+int lifecycle_start_await(const char *config_path, bool wait_for_rpc, struct error *error)
+{
+	int rc = config_path ? config_file_read_await(config_path, &config, error) : 0;
+
+	if (rc || (rc = replay_all_await(true, error)))
+		return rc;
+	if (phase == STOPPING)
+		return report_stopping(error);
+	return wait_for_rpc ? 0 : finish_start_await(error);
+}
+
+int rpc_framework_start_init(struct rpc_call *call)
+{
+	if (finish_start_await(&call->error) == 0)
+		return 0;
+	/* Half a configuration must not pass for a whole one. */
+	log_error("%s", call->error.text);
+	lifecycle_request_stop(EXIT_FAILURE);
+	return error_prefix(&call->error, RPC_INTERNAL_ERROR, "framework_initialization failed: ");
+}
+
+int rpc_framework_wait_init(struct rpc_call *call)
+{
+	while (phase < RUNNING)
+		event_await(&phase_changed);
+	return phase == RUNNING ? 0 : report_stopping(&call->error);
+}
