@@ -1,0 +1,116 @@
+"""Measure Basalt's footprint and speed, alone or against SPDK. Nothing else should be running."""
+
+import argparse
+import math
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from basalt import BasaltError
+from bench import footprint, method, page, speed, speed_report, workloads
+from bench.rig import BenchError, Contender, Rig, choose_cores
+from support.builds import RELEASE
+from support.daemon import DaemonExited
+from support.load import LoadGenerator, compile_load_generator
+
+
+def program(text: str) -> Path:
+    path = Path(text).absolute()
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return path
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("--peer", type=program, metavar="SPDK_TGT", help="take turns with this daemon")
+    add("--daemon", type=program, metavar="PATH", help="measure this in place of build/basaltd")
+    add(
+        "--only",
+        default="",
+        metavar="TEXT",
+        help="measure the rows whose name or section holds this text; with --write, their whole "
+        f"sections ({', '.join([footprint.KEY, *(each.key for each in workloads.SECTIONS)])})",
+    )
+    add("--rounds", type=int, default=15, metavar="N", help="runs of each row (%(default)s)")
+    add("--seconds", type=float, default=0.5, metavar="S", help="a run's length (%(default)s)")
+    add(
+        "--disk-folder",
+        type=Path,
+        default=Path("/var/tmp"),
+        metavar="FOLDER",
+        help="where the files on disk go (%(default)s)",
+    )
+    add("--write", action="store_true", help="put the results in docs/performance.md")
+    options = parser.parse_args()
+    if options.rounds < 1 or not 0 < options.seconds < math.inf:
+        parser.error("--rounds and --seconds must be above 0")
+    if not options.disk_folder.is_dir():
+        parser.error(f"--disk-folder: {options.disk_folder} is not a folder")
+    return options
+
+
+def contenders(options: argparse.Namespace) -> list[Contender]:
+    """Basalt first; every other one is a peer."""
+    ours = Contender("Basalt", options.daemon or RELEASE.program)
+    return [ours, Contender("SPDK", options.peer)] if options.peer else [ours]
+
+
+def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
+    def choose(key: str, names: list[str]) -> set[str]:
+        chosen = {name for name in names if only.lower() in f"{key} {name}".lower()}
+        return set(names) if chosen and whole_sections else chosen
+
+    if chosen := choose(footprint.KEY, [probe.name for probe in footprint.PROBES]):
+        probes = [probe for probe in footprint.PROBES if probe.name in chosen]
+        yield footprint.report(rig, probes)
+    for section in workloads.SECTIONS:
+        if chosen := choose(section.key, [row.name for row in section.rows]):
+            rows = [row for row in section.rows if row.name in chosen]
+            yield speed_report.report(section.key, rig.names, speed.measure(rig, rows))
+
+
+def run(options: argparse.Namespace, scratch: Path) -> None:
+    daemon_core, load_core = choose_cores()
+    os.sched_setaffinity(0, {load_core})
+    with closing(LoadGenerator(compile_load_generator(scratch), load_core)) as generator:
+        rig = Rig(
+            contenders(options),
+            generator,
+            daemon_core,
+            options.rounds,
+            options.seconds,
+            options.disk_folder.absolute(),
+        )
+        block = None
+        for block in measure(rig, options.only, whole_sections=options.write):
+            print(f"\n{block.key.capitalize()}\n\n{block.text}\n", flush=True)
+            if options.write:
+                page.write(block, caption=method.caption(rig, block.key))
+                page.write(method.describe(rig))
+        if block is None:
+            raise BenchError(f"no row or section holds {options.only!r}; --help lists the sections")
+
+
+def main() -> int:
+    options = parse_options()
+    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop_signal, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="basalt-bench-") as scratch:
+            run(options, Path(scratch))
+    except (BenchError, BasaltError, DaemonExited, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""The devices that the benchmark serves."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bench.machine import file_system
+from bench.rig import BenchError
+from support.daemon import Daemon, Export
+
+BLOCK_BYTES = 4096
+DEVICE_MIB = 512
+TMPFS_FOLDER = Path("/dev/shm")
+
+
+@dataclass(frozen=True)
+class Device:
+    module: Literal["null", "malloc", "aio", "uring"]
+    medium: Literal["tmpfs", "disk"] | None = None
+
+    def __str__(self) -> str:
+        if self.medium:
+            return f"{self.module} on {self.medium}"
+        return "RAM" if self.module == "malloc" else self.module
+
+    @contextmanager
+    def backing_file(self, disk_folder: Path) -> Iterator[str | None]:
+        """A file with no holes, which all contenders share; None if the device needs none."""
+        if not self.medium:
+            yield None
+            return
+        folder = TMPFS_FOLDER if self.medium == "tmpfs" else disk_folder
+        if self.medium == "disk" and file_system(folder) == "tmpfs":
+            raise BenchError(f"{folder} is on tmpfs; name a folder on a disk with --disk-folder")
+        with tempfile.NamedTemporaryFile(prefix="basalt-bench-", dir=folder) as file:
+            mebibyte = os.urandom(1 << 20)
+            try:
+                file.writelines([mebibyte] * DEVICE_MIB)
+                file.flush()
+                os.fsync(file.fileno())
+            except OSError as error:
+                raise BenchError(f"cannot write {DEVICE_MIB} MiB in {folder}: {error}") from None
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            yield file.name
+
+    def create(self, daemon: Daemon, name: str, file: str | None = None) -> None:
+        source = {"filename": file} if file else {"num_blocks": (DEVICE_MIB << 20) // BLOCK_BYTES}
+        params = {"name": name, "block_size": BLOCK_BYTES, **source}
+        daemon.rpc.call(f"bdev_{self.module}_create", params)
+
+    def serve(self, daemon: Daemon, file: str | None = None) -> Export:
+        self.create(daemon, self.module, file)
+        return daemon.export(self.module)
+
+
+NULL = Device("null")
+RAM = Device("malloc")
+FILES = [
+    Device("aio", "tmpfs"),
+    Device("uring", "tmpfs"),
+    Device("aio", "disk"),
+    Device("uring", "disk"),
+]

@@ -1,0 +1,65 @@
+"""The account of the hardware and the method in docs/performance.md."""
+
+import datetime
+
+from bench import machine, markdown, workloads
+from bench.devices import DEVICE_MIB
+from bench.page import Block
+from bench.rig import Rig
+
+METHOD = f"""\
+- **Cores.** The daemon starts confined to one core, with its default settings. The load generator,
+  `tests/tools/nvme-load.c`, runs on another and connects over loopback, so no network card takes
+  part. Devices hold {DEVICE_MIB} MiB and are accessed at random. Both daemons serve the same file,
+  which has no holes.
+- **Turns.** After a warm-up, each round runs the workload once on each daemon while the other is
+  stopped. The order reverses from one round to the next.
+- **Figures** are medians over the rounds. A **ratio** is taken within each round, and is shown as
+  its median, then its quartiles. Above 1 is in Basalt's favour, for latency and work too.
+- **Work per I/O** is the reactor's busy time, from `thread_get_stats`, divided by the I/Os done.
+  It includes the reactor's system calls, and leaves out idle polling, other threads, and the
+  opening and closing of connections. Beside a stream, it averages the small and large reads.
+- **Daemon CPU** is the CPU time of all of the process's threads, idle polling included, as a share
+  of one core. Above 100%, some threads ran on another core, as io_uring's kernel workers may.
+- **Generator busy** is the share of the load generator's time that it spent sending and receiving,
+  without idle polling or waiting on a full socket.
+- **Footprint** rows each start a fresh daemon. Memory is resident pages plus hugepages, without the
+  kernel's socket buffers. Idle connections are controllers of one admin queue and up to 63 I/O
+  queues of depth 128, with keep-alive off; each must answer before the measurement and after it.
+  Before their memory is measured, the I/O queues are filled once with reads."""
+OPTIONS_KEY = """\
+Below, `-c` is connections (1 unless given), `-q` the depth of each, `-o` bytes, `-M` the
+percentage of reads, `-d` header and data digests, and `-S` the depth of the stream."""
+
+
+def options_table() -> str:
+    """Rows that differ only in their device share a line."""
+    rows = []
+    for section in workloads.SECTIONS:
+        loads = {row.load: row.options for row in section.rows}
+        rows += [[section.key, load, f"`{options}`"] for load, options in loads.items()]
+    return markdown.table(["Section", "Workload", "Options of `nvme-load`"], rows)
+
+
+def describe(rig: Rig) -> Block:
+    hardware = [
+        ["Processor", machine.processor()],
+        ["Memory", machine.memory()],
+        ["System", machine.system()],
+        ["File system on disk", machine.file_system(rig.disk_folder)],
+    ]
+    parts = [
+        markdown.table(["Part", "In the latest run"], hardware),
+        METHOD,
+        OPTIONS_KEY,
+        options_table(),
+    ]
+    return Block("method", "\n\n".join(parts))
+
+
+def caption(rig: Rig, key: str) -> str:
+    """Each section has its own, since sections can be measured apart."""
+    peer = " --peer SPDK_TGT" if len(rig.contenders) > 1 else ""
+    command = f"./dev bench{peer} --only {key} --rounds {rig.rounds} --seconds {rig.seconds:g}"
+    versions = " and ".join(rig.versions.values())
+    return f"{versions} on {machine.processor()}, {datetime.date.today()}:\n`{command}`."

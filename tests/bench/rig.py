@@ -1,0 +1,95 @@
+"""What every measurement shares: the contenders, their core, and the load generator."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from support.builds import RELEASE
+from support.daemon import Daemon, Export
+from support.load import LoadGenerator
+
+T = TypeVar("T")
+
+LONGEST_HOLD_SECONDS = 1_000_000
+
+
+class BenchError(Exception):
+    """A measurement cannot be made."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A target that takes SPDK's flags and RPC methods."""
+
+    name: str
+    program: Path
+
+
+@dataclass
+class Rig:
+    contenders: list[Contender]
+    generator: LoadGenerator
+    daemon_core: int
+    rounds: int
+    seconds: float
+    disk_folder: Path
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [contender.name for contender in self.contenders]
+
+    @contextmanager
+    def start(self, contender: Contender) -> Iterator[Daemon]:
+        """A daemon that has answered a call, with its helper threads on its reactor's core."""
+        daemon = Daemon(
+            RELEASE,
+            "-u",
+            "-m",
+            hex(1 << self.daemon_core),
+            program=contender.program,
+            preexec=lambda: os.sched_setaffinity(0, {self.daemon_core}),
+        )
+        # Stopped gently even after a failure, since a killed SPDK leaves files behind.
+        with closing(daemon):
+            version = daemon.rpc.spdk_get_version()["version"]
+            self.versions[contender.name] = " ".join(version.split()[:2])
+            try:
+                yield daemon
+            except Exception:
+                progress(f"{contender.name}'s log:\n{daemon.log()}")
+                raise
+
+    @contextmanager
+    def holding(self, export: Export, connections: int, *options: str) -> Iterator[None]:
+        """Idle connections, each of which must answer a command before and after."""
+        hold = ("-H", connections, "-t", LONGEST_HOLD_SECONDS)
+        with self.generator.start(export, *hold, *options) as load:
+            load.ready()
+            yield
+            load.release()
+
+
+def in_turn(sides: Sequence[T], round_number: int) -> Sequence[T]:
+    """Every other round runs backwards, so that a drifting machine favours no side."""
+    return sides[::-1] if round_number % 2 else sides
+
+
+def choose_cores() -> tuple[int, int]:
+    """One for the daemon and one for the load, not two threads of one core if that can be."""
+
+    def siblings(cpu: int) -> str:
+        return Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+
+    first, *others = sorted(os.sched_getaffinity(0))
+    if not others:
+        raise BenchError("it needs two cores, one for the daemon and one for the load")
+    return first, min(others, key=lambda cpu: siblings(cpu) == siblings(first))
+
+
+def progress(text: str) -> None:
+    print(f"  {text}", file=sys.stderr, flush=True)
