@@ -78,3 +78,7 @@ basalt_library(rpc_server rpc/server rpc_methods)
 file(GLOB basaltd_sources CONFIGURE_DEPENDS daemon/apps/basaltd/*.c)
 add_executable(basaltd ${basaltd_sources})
 target_link_libraries(basaltd PRIVATE rpc_server)
+
+if(BUILD_TESTING)
+	add_subdirectory(tests/unit)
+endif()

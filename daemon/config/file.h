@@ -21,3 +21,6 @@ struct config_file {
 /* Checks the file's shape, but not its methods. `path` must outlive the result. */
 int config_file_read_await(const char *path, struct config_file *file, struct error *error);
 void config_file_free(struct config_file *file);
+
+/* Whether this is a call that SPDK saves in every file, for a part that Basalt does not have. */
+bool config_is_foreign_tuning(const char *method);

@@ -180,7 +180,8 @@ void nvmf_request_start(struct nvmf_request *request, enum nvme_status status)
 		nvmf_request_free(request);
 		return;
 	}
-	if (UNLIKELY(request->command.flags & NVME_FLAGS_FUSED))
+	if (UNLIKELY((request->command.flags & NVME_FLAGS_FUSED) ||
+		     (!(request->command.flags & NVME_FLAGS_SGL) && request->data.iov_len)))
 		status = NVME_BAD_FIELD;
 	nvmf_request_fetched(request, status);
 }

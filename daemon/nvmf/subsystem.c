@@ -116,6 +116,18 @@ static void set_limits(struct nvmf_subsystem *subsystem,
 		subsystem->max_zeroes_shift = (uint8_t)(63 - __builtin_clzll(zeroes_pages | 1));
 }
 
+/* Hosts name disks after it. Made from the NQN, it is the same after a restart and on every path.
+ */
+static void set_serial_number(struct nvmf_subsystem *subsystem, const char *given)
+{
+	struct uuid hash = uuid_derive((struct uuid){0}, subsystem->nqn);
+
+	if (given)
+		snprintf(subsystem->serial_number, sizeof(subsystem->serial_number), "%s", given);
+	for (size_t i = 0; !given && i < sizeof(subsystem->serial_number) / 2; i++)
+		snprintf(subsystem->serial_number + 2 * i, 3, "%02X", hash.bytes[i]);
+}
+
 int nvmf_subsystem_create(const struct api_nvmf_create_subsystem *params, struct error *error)
 {
 	int rc = check_parameters(params, error);
@@ -132,8 +144,7 @@ int nvmf_subsystem_create(const struct api_nvmf_create_subsystem *params, struct
 		return error_no_memory(error);
 	}
 	snprintf(subsystem->nqn, sizeof(subsystem->nqn), "%s", params->nqn);
-	snprintf(subsystem->serial_number, sizeof(subsystem->serial_number), "%s",
-		 params->serial_number ? params->serial_number : "00000000000000000000");
+	set_serial_number(subsystem, params->serial_number);
 	snprintf(subsystem->model_number, sizeof(subsystem->model_number), "%s",
 		 params->model_number ? params->model_number : "Basalt");
 	subsystem->references = 1;

@@ -60,6 +60,12 @@ static int replay_await(const struct config_call *call, bool early, struct error
 	enum api_method method;
 	json_t *result = NULL;
 
+	if (config_is_foreign_tuning(call->method)) {
+		if (early)
+			log_notice("%s: %s tunes a part that only SPDK has, and is skipped",
+				   config.path, call->method);
+		return 0;
+	}
 	if (rpc_method_find(call->method, &method, error))
 		return -EINVAL;
 	if (method == API_METHOD_FRAMEWORK_START_INIT || method == API_METHOD_FRAMEWORK_WAIT_INIT)

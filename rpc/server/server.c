@@ -1,17 +1,18 @@
 #include "rpc/server/server.h"
 
-#include <sys/socket.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "core/acceptor.h"
 #include "core/control.h"
 #include "core/log.h"
 #include "rpc/methods/lifecycle.h"
 #include "rpc/server/protocol.h"
 
-enum { CLIENTS_MAX = 256, RETRY_MS = 100 };
+enum { CLIENTS_MAX = 256 };
 
-static struct watch listener;
-static struct timer retry;
+static struct acceptor listener;
+static bool listening;
 static unsigned int client_count;
 
 static void serve_client(void *argument)
@@ -35,44 +36,26 @@ static void serve_client(void *argument)
 	stream_close_await(&stream);
 }
 
-static void listen_again(struct timer *timer)
+static void accept_client(struct acceptor *acceptor, int fd, const struct sockaddr_storage *peer)
 {
-	watch_change(&listener, EPOLLIN);
-}
-
-static void accept_client(struct watch *watch, uint32_t events)
-{
-	int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
-
-	if (fd >= 0 && task_start(serve_client, &fd)) {
-		log_warning("an RPC client is refused: the daemon is out of memory");
+	if (task_start(serve_client, &fd)) {
+		log_error("an RPC client is refused: memory has run out");
 		close(fd);
-	} else if (fd < 0 && errno != EAGAIN) {
-		log_warning("an RPC client must wait: %m");
-		watch_change(watch, 0);
-		timer_arm(&retry, ticks_after_ms(RETRY_MS));
 	}
 }
 
 int rpc_server_start(int fd, struct error *error)
 {
-	listener = (struct watch){accept_client, fd};
-	retry.expired = listen_again;
+	listener.accepted = accept_client;
 
-	int rc = watch_start(&listener, EPOLLIN);
-	if (rc) {
-		close(fd);
-		listener.ready = NULL;
-		return error_set(error, rc, "cannot wait for RPC clients: %s", uv_strerror(rc));
-	}
-	return 0;
+	int rc = acceptor_start(&listener, fd);
+
+	listening = rc == 0;
+	return rc ? error_set(error, rc, "cannot wait for RPC clients: %s", strerror(-rc)) : 0;
 }
 
 void rpc_server_stop(void)
 {
-	if (!listener.ready)
-		return;
-	timer_cancel(&retry);
-	watch_stop(&listener);
-	close(listener.fd);
+	if (listening)
+		acceptor_stop(&listener);
 }

@@ -17,7 +17,7 @@ from support.daemon import DaemonExited, free_port, tcp_address
 
 RPC_PY = [sys.executable, ROOT / "python_client" / "rpc.py"]
 SPDK_RPC = [Path(sys.executable).with_name("spdk-rpc")]
-# From save_config on SPDK v26.05, less the sections and methods that Basalt does not have.
+# What save_config prints on SPDK v26.05.
 SAVED_BY_SPDK = Path(__file__).with_name("saved_by_spdk.json")
 
 QUICK_START = """\
@@ -129,10 +129,14 @@ def test_a_saved_configuration_recreates_the_daemon(daemon, serve, tmp_path):
         assert target.controller().descriptors(1) == identifiers
 
 
-def test_a_file_that_spdk_saved_loads(start_daemon, tmp_path):
+@pytest.mark.parametrize("way", ["--json", "load_config"])
+def test_a_file_that_spdk_saved_loads(start_daemon, tmp_path, way):
     port, path = free_port(), tmp_path / "spdk.json"
     path.write_text(SAVED_BY_SPDK.read_text().replace('"4420"', f'"{port}"'))
-    start_daemon("--json", path)
+    if way == "--json":
+        start_daemon("--json", path)
+    else:
+        rpc_py(start_daemon(), f"load_config -j {path}")
     with nvme.Controller(("127.0.0.1", port), NQN) as controller:
         assert controller.active_namespaces() == [1, 2, 3]
         assert controller.namespace(1).nguid.hex() == "782a582729dd4503bf75bd00e6c5dacf"

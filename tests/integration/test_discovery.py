@@ -126,8 +126,8 @@ def test_the_log_reads_the_same_in_any_pieces(target):
             for offset in range(0, size, step)
         ]
         assert b"".join(pieces) == whole + bytes(-size % step)
-    beyond = commands.get_log(Log.DISCOVERY, 1024, offset=size + 4, nsid=0)
-    assert controller.admin.execute(beyond).status == Status.INVALID_FIELD
+    # A host that reads on through a log that has shrunk learns of it from the generation.
+    assert controller.log(Log.DISCOVERY, 1024, offset=size + 4, nsid=0) == bytes(1024)
 
 
 def test_a_discovery_controller_offers_no_storage(target):

@@ -40,7 +40,22 @@ def stop_reading(target, nsid=1):
     return queue, reads
 
 
-def test_without_descriptors_newcomers_are_refused_and_the_rest_go_on(daemon, serve):
+def test_with_the_last_descriptor_gone_all_newcomers_are_refused(daemon, serve):
+    target = serve(daemon)
+    queue = target.queue()
+    with lowered(daemon, resource.RLIMIT_NOFILE, daemon.descriptor_count()):
+        for _ in range(3):
+            with pytest.raises(Closed):
+                target.unconnected_queue()
+            with RawRpc(daemon) as newcomer:
+                assert newcomer.is_at_end()
+        with pytest.raises(RpcError, match="ulimit"):
+            daemon.rpc.bdev_malloc_create(num_blocks=8, block_size=512)
+        catch_up(queue)
+    catch_up(target.queue())
+
+
+def test_hosts_are_refused_before_they_take_the_operators_descriptors(daemon, serve):
     target = serve(daemon)
     queue = target.queue()
     with lowered(daemon, resource.RLIMIT_NOFILE, daemon.descriptor_count() + 4):
@@ -51,11 +66,8 @@ def test_without_descriptors_newcomers_are_refused_and_the_rest_go_on(daemon, se
         for _ in range(20):
             with pytest.raises(Closed):
                 target.unconnected_queue()
-        with RawRpc(daemon) as newcomer:
-            newcomer.send(request())
-            assert newcomer.is_at_end()
-        with pytest.raises(RpcError, match="ulimit"):
-            daemon.rpc.bdev_malloc_create(num_blocks=8, block_size=512)
+        with RawRpc(daemon) as operator:
+            assert "result" in operator.exchange(request())
         catch_up(queue)
 
         full = daemon.descriptor_count()

@@ -560,7 +560,7 @@ def test_each_refusal_names_the_path_and_the_fault(daemon, engine, storage):
     for path, code, fault in cases:
         assert f'"{path}" {fault}' in engine.refusal(daemon, path, code, block_size=4096)
     assert "filename is empty" in engine.refusal(daemon, "", errno.EINVAL)
-    assert "check the path" in engine.refusal(daemon, "/x" * 5000, errno.ENAMETOOLONG)
+    assert "check the path" in engine.refusal(daemon, "/" + "x" * 300, errno.ENAMETOOLONG)
     assert "block_size 1000" in engine.refusal(daemon, image(folder), errno.EINVAL, block_size=1000)
     assert daemon.descriptor_count() <= descriptors
 

@@ -198,7 +198,7 @@ ERRORS = {
         -32603,
         ["Transport type 'TCP' already exists"],
     ),
-    "unknown transport": ("nvmf_create_transport", {"trtype": "FC"}, -32603, ["FC", "TCP"]),
+    "unknown transport": ("nvmf_create_transport", {"trtype": "FC"}, -32602, ["FC", "TCP"]),
     "bad nqn": ("nvmf_create_subsystem", {"nqn": "disk1"}, -32603, ["disk1", "nqn."]),
     "nqn taken": ("nvmf_create_subsystem", {"nqn": NQN}, -32603, [NQN, "exists"]),
     "long serial": (

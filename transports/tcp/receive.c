@@ -213,9 +213,14 @@ static bool take_host_data(struct input *input, const struct pdu_header *header)
 		return REJECT_FIELD(input, pdu_transfer, length);
 	if (bytes > TCP_MAX_DATA_PER_PDU)
 		return reject(input, PDU_OVER_LIMIT, 0);
-	if (le32toh(pdu.offset) != request->bytes_fetched ||
-	    bytes > request->data.iov_len - request->bytes_fetched)
+
+	uint64_t end = (uint64_t)le32toh(pdu.offset) + bytes;
+	if (end > request->data.iov_len)
 		return reject(input, PDU_OUT_OF_RANGE, 0);
+	if (le32toh(pdu.offset) != request->bytes_fetched)
+		return reject(input, PDU_BAD_SEQUENCE, 0);
+	if ((header->flags & PDU_LAST_DATA) && end < request->data.iov_len)
+		return REJECT_FIELD(input, pdu_header, flags);
 	if (available(input) < header->data_offset)
 		return false;
 	input->at += header->data_offset;

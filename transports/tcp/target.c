@@ -7,16 +7,16 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "core/acceptor.h"
 #include "core/log.h"
 #include "transports/tcp/connection.h"
 #include "transports/tcp/options.h"
 
 /* Hosts may not take the last descriptors, or an operator could not get in to mend things. */
-enum { RESERVED_DESCRIPTORS = 32, ACCEPTS_PER_TURN = 16, PAUSE_MS = 100 };
+enum { RESERVED_DESCRIPTORS = 32 };
 
-struct acceptor {
-	struct watch watch;
-	struct timer pause;
+struct listening_socket {
+	struct acceptor acceptor;
 	struct nvmf_port *port;
 };
 
@@ -30,38 +30,17 @@ static const char *admit(int fd, struct nvmf_port *port, const struct sockaddr_s
 	return tcp_connection_start(fd, port, peer) ? "memory has run out" : NULL;
 }
 
-static void accept_hosts(struct watch *watch, uint32_t events)
+static void accept_host(struct acceptor *acceptor, int fd, const struct sockaddr_storage *peer)
 {
-	struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, watch);
+	const char *refusal =
+		admit(fd, CONTAINER_OF(acceptor, struct listening_socket, acceptor)->port, peer);
 
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		struct sockaddr_storage peer = {0};
-		int fd = accept4(watch->fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
-				 SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (refusal) {
+		struct nvme_address address = nvme_address_from_socket(NVMF_TRTYPE_TCP, peer);
 
-		if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
-			log_error("cannot accept a host: %s", strerror(errno));
-			watch_change(watch, 0);
-			timer_arm(&acceptor->pause, ticks_after_ms(PAUSE_MS));
-		}
-		if (fd < 0)
-			return;
-
-		const char *refusal = admit(fd, acceptor->port, &peer);
-		if (refusal) {
-			struct nvme_address address =
-				nvme_address_from_socket(NVMF_TRTYPE_TCP, &peer);
-
-			log_error("%s is refused: %s", nvme_address_to_text(&address).text,
-				  refusal);
-			close(fd);
-		}
+		log_error("%s is refused: %s", nvme_address_to_text(&address).text, refusal);
+		close(fd);
 	}
-}
-
-static void end_pause(struct timer *pause)
-{
-	watch_change(&CONTAINER_OF(pause, struct acceptor, pause)->watch, EPOLLIN);
 }
 
 static int explain(int code, struct error *error)
@@ -110,33 +89,28 @@ static int open_socket(const struct nvme_address *address)
 
 static int start_listening(struct nvmf_port *port, struct error *error)
 {
+	struct listening_socket *listening = malloc(sizeof(*listening));
+
+	if (!listening)
+		return error_no_memory(error);
+	*listening = (struct listening_socket){{.accepted = accept_host}, port};
+
 	int fd = open_socket(&port->address);
-
-	if (fd < 0)
-		return explain(-fd, error);
-
-	struct acceptor *acceptor = malloc(sizeof(*acceptor));
-	if (acceptor)
-		*acceptor = (struct acceptor){{accept_hosts, fd}, {.expired = end_pause}, port};
-
-	int rc = acceptor ? watch_start(&acceptor->watch, EPOLLIN) : -ENOMEM;
+	int rc = fd < 0 ? fd : acceptor_start(&listening->acceptor, fd);
 	if (rc) {
-		free(acceptor);
-		close(fd);
+		free(listening);
 		return explain(-rc, error);
 	}
-	port->listening = acceptor;
+	port->listening = listening;
 	return 0;
 }
 
 static void stop_listening(struct nvmf_port *port)
 {
-	struct acceptor *acceptor = port->listening;
+	struct listening_socket *listening = port->listening;
 
-	timer_cancel(&acceptor->pause);
-	watch_stop(&acceptor->watch);
-	close(acceptor->watch.fd);
-	free(acceptor);
+	acceptor_stop(&listening->acceptor);
+	free(listening);
 }
 
 const struct nvmf_transport_ops tcp_target_ops = {

@@ -12,6 +12,19 @@ from .session import Session
 from .usage import Parser, hint, subcommand_parser
 
 START = "framework_start_init"
+# SPDK saves these in every file.
+FOREIGN_TUNING = {
+    "accel_set_options",
+    "bdev_iscsi_set_options",
+    "bdev_nvme_set_hotplug",
+    "bdev_nvme_set_options",
+    "bdev_raid_set_options",
+    "framework_set_scheduler",
+    "fsdev_set_opts",
+    "iscsi_set_options",
+    "nvmf_set_crdt",
+    "sock_set_default_impl",
+}
 
 
 def run(session: Session, name: str, words: list[str]) -> None:
@@ -129,6 +142,10 @@ def _load(session: Session, entries: list[Entry], *, start: bool) -> None:
             print_request({"method": entry.method, "params": entry.params or {}})
         return
     known = _methods(session, current=False)
+    foreign = {entry.method for entry in entries} & FOREIGN_TUNING - known
+    if foreign:
+        warn(f"skipped the tuning of parts that only SPDK has: {', '.join(sorted(foreign))}")
+    entries = [entry for entry in entries if entry.method not in foreign]
     for where, method, _ in entries:
         if method not in known:
             raise ConfigError(

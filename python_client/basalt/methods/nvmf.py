@@ -175,7 +175,7 @@ class NvmfMethods(Connection):
 
         Args:
             nqn: An NQN for it.
-            serial_number: Up to 20 ASCII characters.
+            serial_number: Up to 20 ASCII characters. Left out, one is made from the NQN.
             model_number: Up to 40 ASCII characters.
             max_namespaces: The highest namespace ID; 0 also means 32. Default: 32.
             allow_any_host: Admit every host. Default: false.
