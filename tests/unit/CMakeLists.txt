@@ -1,9 +1,11 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
-file(GLOB tests CONFIGURE_DEPENDS test_*.c)
-foreach(source ${tests})
+# One program, to link once. Each test_NAME.c is a suite, which runs in a process of its own.
+file(GLOB suites CONFIGURE_DEPENDS test_*.c)
+add_executable(unit_tests harness.c ${suites})
+target_link_libraries(unit_tests PRIVATE rpc_server PkgConfig::cmocka)
+foreach(source ${suites})
 	cmake_path(GET source STEM name)
-	add_executable(${name} ${source})
-	target_link_libraries(${name} PRIVATE rpc_server PkgConfig::cmocka)
-	add_test(${name} ${name})
+	string(REGEX REPLACE "^test_" "" name ${name})
+	add_test(NAME ${name} COMMAND unit_tests ${name})
 endforeach()

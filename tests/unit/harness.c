@@ -1,0 +1,125 @@
+#include "tests/unit/harness.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/buffer.h"
+#include "core/control.h"
+#include "core/env.h"
+
+/* A lost wake-up shows as a hang, which this ends. */
+enum { HANG_SECONDS = 60 };
+
+static struct suite *suites;
+static uint64_t seed = 1;
+static int failures;
+
+void suite_register(struct suite *suite)
+{
+	suite->next = suites;
+	suites = suite;
+}
+
+struct random random_start(uint64_t stream)
+{
+	return (struct random){seed << 16 ^ stream};
+}
+
+/* SplitMix64. */
+uint64_t random_below(struct random *random, uint64_t limit)
+{
+	uint64_t bits = random->state += 0x9e3779b97f4a7c15;
+
+	bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+	bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+	return (bits ^ bits >> 31) % limit;
+}
+
+void settle_await(void)
+{
+	reactors_synchronize();
+	task_yield_await();
+}
+
+static void run_suite(void *argument)
+{
+	const struct suite *suite = argument;
+
+	failures = _cmocka_run_group_tests(suite->name, suite->tests, suite->count, NULL, NULL);
+}
+
+static void *run_second_reactor(void *reactor)
+{
+	reactor_adopt(reactor);
+	buffer_pool_start(TEST_POOL_BYTES);
+	reactor_run();
+	buffer_pool_stop();
+	return NULL;
+}
+
+/* env_start() wants a core for each reactor, so a plain thread runs the second on any machine. */
+static int start_second_reactor(pthread_t *thread, struct error *error)
+{
+	struct reactor *reactor = &reactors[reactor_count];
+
+	reactor->index = reactor_count++;
+
+	int rc = reactor_init(reactor);
+	if (rc || (rc = -pthread_create(thread, NULL, run_second_reactor, reactor)))
+		return error_set(error, rc, "cannot start a second reactor: %s", strerror(-rc));
+	return 0;
+}
+
+static int run_beside_reactors(struct suite *suite, struct error *error)
+{
+	const struct env_options options = {.buffer_bytes = TEST_POOL_BYTES, .no_hugepages = true};
+	pthread_t second = {0};
+
+	setenv("CMOCKA_TEST_ABORT", "1", true);
+
+	int rc = env_start(&options, error);
+	if (rc || (rc = start_second_reactor(&second, error)))
+		return rc;
+	rc = control_run(run_suite, suite, error);
+	env_stop();
+	pthread_join(second, NULL);
+	return rc;
+}
+
+static int print_usage(void)
+{
+	fputs("usage: unit_tests SUITE [PATTERN]\nsuites:", stderr);
+	for (const struct suite *suite = suites; suite; suite = suite->next)
+		fprintf(stderr, " %s", suite->name);
+	fputs("\n", stderr);
+	return EXIT_FAILURE;
+}
+
+int main(int count, char **arguments)
+{
+	const char *given_seed = getenv("BASALT_TEST_SEED");
+	struct suite *suite = count > 1 ? suites : NULL;
+	struct error error;
+
+	while (suite && strcmp(suite->name, arguments[1]) != 0)
+		suite = suite->next;
+	if (!suite)
+		return print_usage();
+	if (count > 2)
+		cmocka_set_test_filter(arguments[2]);
+	if (given_seed)
+		seed = strtoull(given_seed, NULL, 0);
+	printf("BASALT_TEST_SEED=%" PRIu64 "\n", seed);
+	alarm(HANG_SECONDS);
+
+	if (suite->needs == NEEDS_NOTHING) {
+		run_suite(suite);
+	} else if (run_beside_reactors(suite, &error)) {
+		fprintf(stderr, "%s\n", error.text);
+		return EXIT_FAILURE;
+	}
+	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
