@@ -58,7 +58,7 @@ void *memory_map_slab(void)
 
 	if (use_hugepages) {
 		void *slab = mmap(NULL, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-				  flags | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+				  flags | MAP_HUGETLB | (int)MAP_HUGE_2MB, -1, 0);
 
 		/* A control group's limit strikes only at the first touch, and then as SIGBUS. */
 		if (slab != MAP_FAILED && madvise(slab, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) == 0)

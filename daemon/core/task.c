@@ -191,6 +191,7 @@ void event_await(struct event *event)
 
 	LIST_INSERT_HEAD(&event->waiters, &waiter, link);
 	task_wake_await();
+	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() has unlinked it. */
 }
 
 static void on_timeout(struct timer *timer)
@@ -213,6 +214,7 @@ int event_until_await(struct event *event, uint64_t deadline)
 	if (deadline != TICKS_NEVER)
 		timer_arm(&waiter.timeout, deadline);
 	task_wake_await();
+	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() has unlinked it. */
 	return waiter.result;
 }
 

@@ -127,8 +127,11 @@ static int choose_id(struct nvmf_namespace *namespace, uint32_t wanted, struct e
 	if (other)
 		return error_set(error, -EEXIST, "nsid %u is bdev \"%s\"; give another, or none",
 				 wanted, other->claim.bdev->name);
-	for (namespace->id = MAX(wanted, 1); nvmf_namespace_at(subsystem, namespace->id);)
-	namespace->id++;
+
+	uint32_t id = MAX(wanted, 1);
+	while (nvmf_namespace_at(subsystem, id))
+		id++;
+	namespace->id = id;
 	if (namespace->id > subsystem->max_namespaces)
 		return error_set(
 			error, -ENOSPC,

@@ -45,7 +45,7 @@ int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
 int nvmf_namespace_set_ana_group(struct nvmf_subsystem *subsystem, uint32_t nsid, uint32_t group,
 				 struct error *error);
 
-int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *address,
+int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *given,
 		      enum api_ana_state state, struct error *error);
 int nvmf_listener_remove(struct nvmf_subsystem *subsystem, const struct api_address *address,
 			 struct error *error);

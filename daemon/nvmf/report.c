@@ -206,9 +206,12 @@ void nvmf_subsystem_describe(const struct nvmf_subsystem *subsystem, struct api_
 	TAILQ_FOREACH(host, &subsystem->hosts, link)
 		api_emit_nvmf_subsystem_add_host(
 			sink, &(struct api_nvmf_subsystem_add_host){subsystem->nqn, host->nqn});
-	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
-		if (nvmf_namespace_at(subsystem, nsid))
-			describe_namespace(nvmf_namespace_at(subsystem, nsid), sink);
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++) {
+		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+
+		if (namespace)
+			describe_namespace(namespace, sink);
+	}
 	TAILQ_FOREACH(listener, &subsystem->listeners, link)
 		nvmf_listener_describe(subsystem, listener, sink);
 }

@@ -92,7 +92,7 @@ static int remove_if_stale(const struct sockaddr_un *address, struct error *erro
 
 int socket_file_reserve(struct socket_file *file, const char *path, struct error *error)
 {
-	struct path fallback;
+	struct path fallback = {0};
 	int rc = path ? 0 : choose_default(&fallback, error);
 
 	if (rc)

@@ -335,7 +335,7 @@ def test_flushes_keep_failing_once_the_kernel_has_dropped_data(daemon, engine, s
         cached.write(noise(4096))
         assert queue.execute(commands.flush(1)).status != Status.SUCCESS
         ballast.unlink()
-        with pytest.raises(OSError, match="Input/output error|No space"):
+        with pytest.raises(OSError, match=r"Input/output error|No space"):
             os.fdatasync(cached.fileno())
         os.fdatasync(cached.fileno())  # The kernel has forgotten.
     assert queue.execute(commands.flush(1)).status != Status.SUCCESS

@@ -19,10 +19,10 @@ struct batch {
 
 static void add_piece(struct batch *batch, void *bytes, size_t count)
 {
-	struct iovec *last = batch->count ? &batch->pieces[batch->count - 1] : NULL;
+	struct iovec *next = &batch->pieces[batch->count];
 
-	if (last && (uint8_t *)last->iov_base + last->iov_len == bytes)
-		last->iov_len += count;
+	if (batch->count && (uint8_t *)next[-1].iov_base + next[-1].iov_len == bytes)
+		next[-1].iov_len += count;
 	else
 		batch->pieces[batch->count++] = (struct iovec){bytes, count};
 	batch->bytes += count;
