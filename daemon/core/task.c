@@ -127,6 +127,16 @@ static void on_wake(struct message *message)
 	resume(CONTAINER_OF(message, struct task, wake));
 }
 
+static void prepare_context(struct task *task)
+{
+	getcontext(&task->context);
+	task->context.uc_stack.ss_sp = stack_of(task) + PAGE_BYTES;
+	task->context.uc_stack.ss_size = STACK_BYTES - PAGE_BYTES - sizeof(*task);
+	makecontext(&task->context, enter, 0);
+	/* Left set, this makes AddressSanitizer forget the stack's red zones at each switch. */
+	task->context.uc_stack = (stack_t){0};
+}
+
 int task_start(void (*function)(void *), void *argument)
 {
 	struct task *task = take_stack();
@@ -139,12 +149,7 @@ int task_start(void (*function)(void *), void *argument)
 		.reactor = this_reactor,
 		.wake.run = on_wake,
 	};
-	getcontext(&task->context);
-	task->context.uc_stack.ss_sp = stack_of(task) + PAGE_BYTES;
-	task->context.uc_stack.ss_size = STACK_BYTES - PAGE_BYTES - sizeof(*task);
-	makecontext(&task->context, enter, 0);
-	/* Left set, this makes AddressSanitizer forget the stack's red zones at each switch. */
-	task->context.uc_stack = (stack_t){0};
+	prepare_context(task);
 	tasks.live_count++;
 	resume(task);
 	return 0;
@@ -190,8 +195,8 @@ void event_await(struct event *event)
 	struct event_waiter waiter = {.task = task_current()};
 
 	LIST_INSERT_HEAD(&event->waiters, &waiter, link);
+	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() unlinks it. */
 	task_wake_await();
-	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() has unlinked it. */
 }
 
 static void on_timeout(struct timer *timer)
@@ -214,7 +219,7 @@ int event_until_await(struct event *event, uint64_t deadline)
 	if (deadline != TICKS_NEVER)
 		timer_arm(&waiter.timeout, deadline);
 	task_wake_await();
-	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() has unlinked it. */
+	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): end_wait() unlinks it. */
 	return waiter.result;
 }
 
