@@ -127,7 +127,7 @@ static size_t cgroup_available(void)
 
 size_t memory_available(void)
 {
-	size_t machine = read_figure("/proc", "meminfo", "MemAvailable:", 0) * KIB;
+	size_t machine = read_figure("/proc", "meminfo", "MemAvailable:", SIZE_MAX / KIB) * KIB;
 	size_t group = cgroup_available();
 	size_t available = MIN(machine, group);
 

@@ -58,7 +58,7 @@ def test_with_the_last_descriptor_gone_all_newcomers_are_refused(daemon, serve):
 def test_hosts_are_refused_before_they_take_the_operators_descriptors(daemon, serve):
     target = serve(daemon)
     queue = target.queue()
-    with lowered(daemon, resource.RLIMIT_NOFILE, daemon.descriptor_count() + 4):
+    with lowered(daemon, resource.RLIMIT_NOFILE, daemon.descriptor_count() + 24):
         admitted = []
         with pytest.raises(Closed):
             for _ in range(50):
