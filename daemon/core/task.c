@@ -238,6 +238,34 @@ void tasks_finish_await(void)
 		event_await(&tasks.one_finished);
 }
 
+struct member {
+	struct task_group *group;
+	void (*function)(void *);
+	void *argument;
+};
+
+static void run_member(void *argument)
+{
+	const struct member member = *(const struct member *)argument;
+
+	member.group->running++;
+	member.function(member.argument);
+	member.group->running--;
+	event_signal(&member.group->one_ended);
+}
+
+void task_group_add_await(struct task_group *group, void (*function)(void *), void *argument)
+{
+	if (task_start(run_member, &(struct member){group, function, argument}))
+		function(argument);
+}
+
+void task_group_await(struct task_group *group)
+{
+	while (group->running)
+		event_await(&group->one_ended);
+}
+
 void task_lock_await(struct task_lock *lock)
 {
 	while (lock->held)

@@ -33,6 +33,16 @@ void tasks_cancel_waits(void);
 /* Suspends until every other task of this thread has ended. */
 void tasks_finish_await(void);
 
+/* Tasks that run side by side, and are waited for together. A zeroed group is empty. */
+struct task_group {
+	struct event one_ended;
+	unsigned int running;
+};
+
+/* Suspends only without memory for a task, and then runs the function itself. */
+void task_group_add_await(struct task_group *group, void (*function)(void *), void *argument);
+void task_group_await(struct task_group *group);
+
 /* Serialises the tasks of one thread. A zeroed lock is free. */
 struct task_lock {
 	struct event released;

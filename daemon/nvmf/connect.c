@@ -188,6 +188,7 @@ void nvmf_controller_retire(struct nvmf_controller *controller)
 	TAILQ_FOREACH(queue, &controller->queues, controller_link)
 		nvmf_queue_disconnect(queue);
 	nvmf_events_reset(controller);
+	nvmf_shutdown_abandon(controller);
 	if (!controller->subsystem->is_discovery)
 		log_info("host %s has left controller %u of %s", controller->host_nqn,
 			 controller->id, controller->subsystem->nqn);
@@ -199,11 +200,17 @@ void nvmf_controller_forget_queue(struct nvmf_queue *queue)
 
 	TAILQ_REMOVE(&controller->queues, queue, controller_link);
 	controller->io_queue_count -= queue->id != 0;
-	if (!TAILQ_EMPTY(&controller->queues))
+	nvmf_controller_free_if_unused(controller);
+}
+
+void nvmf_controller_free_if_unused(struct nvmf_controller *controller)
+{
+	if (!TAILQ_EMPTY(&controller->queues) || controller->shutdown)
 		return;
 	TAILQ_REMOVE(&controller->subsystem->controllers, controller, link);
 	if (controller->listener)
 		nvmf_listener_unref(controller->listener);
 	nvmf_subsystem_unref(controller->subsystem);
 	free(controller);
+	event_signal(&nvmf_queue_gone);
 }

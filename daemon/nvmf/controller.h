@@ -35,16 +35,17 @@ struct nvmf_controller {
 	atomic_bool ready;
 	atomic_bool write_through;
 	_Atomic uint32_t keep_alive_ms;
-	_Atomic uint8_t shutdown_status;
 	_Atomic uint64_t error_count;
 	_Atomic uint64_t media_error_count;
 	struct nvmf_error_record errors[NVMF_ERRORS_KEPT];
 
 	TAILQ_ENTRY(nvmf_controller) link;
-	TAILQ_HEAD(, nvmf_queue) queues; /* it lasts until they have all gone */
+	TAILQ_HEAD(, nvmf_queue) queues; /* it lasts until they and any shutdown have gone */
 	unsigned int io_queue_count;
 	bool retired; /* the association has ended */
 	bool fatal;
+	uint8_t shutdown_status;
+	struct nvmf_shutdown *shutdown; /* while one is under way */
 	uint32_t configuration;
 	uint32_t features[NVMF_PLAIN_FEATURES];
 
@@ -74,6 +75,10 @@ void nvmf_set_keep_alive(struct nvmf_controller *controller, uint32_t wanted_ms)
 /* Ends the association and closes its queues. May be repeated. */
 void nvmf_controller_retire(struct nvmf_controller *controller);
 void nvmf_controller_forget_queue(struct nvmf_queue *queue);
+void nvmf_controller_free_if_unused(struct nvmf_controller *controller);
+
+enum nvme_status nvmf_shutdown_begin(struct nvmf_queue *admin_queue);
+void nvmf_shutdown_abandon(struct nvmf_controller *controller);
 
 void nvmf_event_raise(struct nvmf_controller *controller, enum nvmf_event event);
 /* The host has read the event's log page. */
@@ -95,5 +100,6 @@ struct nvmf_log_window {
 };
 
 void nvmf_log_put(struct nvmf_log_window *window, uint64_t at, const void *bytes, size_t count);
-void nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window);
+/* Returns the number of records. */
+uint64_t nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window);
 uint32_t nvmf_ana_log_limit(const struct nvmf_subsystem *subsystem);

@@ -141,7 +141,7 @@ static uint64_t put_listeners(const struct nvmf_queue *queue,
 	return count;
 }
 
-void nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window)
+uint64_t nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window)
 {
 	struct nvmf_subsystem *subsystem;
 	const struct referral *referral;
@@ -170,6 +170,7 @@ void nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *
 	nvmf_log_put(window, 0, &header, sizeof(header));
 	/* A host may be reading on through a page that has shrunk; the generation will tell it. */
 	window->page_bytes = UINT64_MAX;
+	return count;
 }
 
 static struct referral *find_referral(const struct nvme_address *address, const char *nqn)

@@ -130,7 +130,8 @@ static enum nvme_status list_namespaces(const struct nvmf_subsystem *subsystem, 
 /* The limits are advice, since ONCS has the bits of both commands. */
 static void identify_limits(const struct nvmf_subsystem *subsystem, struct nvme_id_ctrl_nvm *page)
 {
-	page->wzsl = subsystem->max_zeroes_shift;
+	/* Past 65,536 blocks of 512 bytes, Linux cuts the command's length short without a word. */
+	page->wzsl = MIN(subsystem->max_zeroes_shift, 13);
 	page->dmrsl = htole32(subsystem->max_unmap_blocks);
 }
 

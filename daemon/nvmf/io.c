@@ -1,8 +1,7 @@
 /* The NVM command set: each command is checked and turned into I/O to its namespace's bdev. */
 #include "nvmf/request.h"
 
-/* The one place where a device's status becomes NVMe's. */
-static enum nvme_status translate(struct nvmf_request *request, enum bdev_status status)
+enum nvme_status nvmf_status_of(const struct bdev_io *io, enum bdev_status status)
 {
 	switch (status) {
 	case BDEV_OK:
@@ -18,21 +17,31 @@ static enum nvme_status translate(struct nvmf_request *request, enum bdev_status
 	case BDEV_MISCOMPARE:
 		return NVME_MISCOMPARE;
 	case BDEV_NVME_STATUS:
-		return request->io.nvme_status;
+		return io->nvme_status;
 	case BDEV_ABORTED:
-		/* Unless the host asked for it, the namespace is being removed. */
-		request->queue->abort_succeeded |= request->abort_requested;
-		return request->abort_requested ? NVME_ABORTED : NVME_BAD_NAMESPACE;
+		return NVME_ABORTED;
 	case BDEV_NO_MEMORY:
-		if (request->queue->closed || !nvmf_request_keep_data(request))
-			return NVME_INTERNAL_ERROR;
+		return NVME_INTERNAL_ERROR;
+	default:
+		return io->op == BDEV_READ || io->op == BDEV_COMPARE ? NVME_READ_FAULT
+								     : NVME_WRITE_FAULT;
+	}
+}
+
+static enum nvme_status translate(struct nvmf_request *request, enum bdev_status status)
+{
+	if (LIKELY(status == BDEV_OK))
+		return NVME_OK;
+	/* Unless the host asked for an abort, the namespace is being removed. */
+	if (status == BDEV_ABORTED && !request->abort_requested)
+		return NVME_BAD_NAMESPACE;
+	if (status == BDEV_NO_MEMORY && !request->queue->closed &&
+	    nvmf_request_keep_data(request)) {
 		nvmf_request_wait(request);
 		return NVME_PENDING;
-	default:
-		return request->io.op == BDEV_READ || request->io.op == BDEV_COMPARE
-			       ? NVME_READ_FAULT
-			       : NVME_WRITE_FAULT;
 	}
+	request->queue->abort_succeeded |= status == BDEV_ABORTED;
+	return nvmf_status_of(&request->io, status);
 }
 
 static void io_done(struct bdev_io *io, enum bdev_status status)
@@ -40,6 +49,18 @@ static void io_done(struct bdev_io *io, enum bdev_status status)
 	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
 
 	nvmf_request_complete(request, translate(request, status));
+}
+
+static void step_done(struct bdev_io *io, enum bdev_status status)
+{
+	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
+
+	if (status != BDEV_OK || request->queue->closed) {
+		io_done(io, status);
+		return;
+	}
+	request->step++;
+	nvmf_request_run(request);
 }
 
 static enum bdev_status submit(struct nvmf_request *request, enum bdev_op op,
@@ -92,6 +113,15 @@ static enum nvme_status read_blocks(struct nvmf_request *request)
 
 	if (UNLIKELY(status))
 		return status;
+	if (UNLIKELY(le16toh(request->command.io.control) & NVME_IO_FUA) && request->step == 0) {
+		/* What it returns must be on the media. */
+		enum bdev_status flushed = submit(request, BDEV_FLUSH, step_done);
+
+		if (flushed != BDEV_OK)
+			return translate(request, flushed);
+		request->step++;
+		return read_blocks(request);
+	}
 	if (UNLIKELY(queue->congested ||
 		     (!TAILQ_EMPTY(&queue->waiting) && request->state != NVMF_REQUEST_WAITING))) {
 		nvmf_request_wait(request);
@@ -132,18 +162,6 @@ static enum nvme_status write_zeroes(struct nvmf_request *request)
 	return status ? status : translate(request, submit(request, BDEV_WRITE_ZEROES, io_done));
 }
 
-static void range_done(struct bdev_io *io, enum bdev_status status)
-{
-	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
-
-	if (status != BDEV_OK || request->queue->closed) {
-		io_done(io, status);
-		return;
-	}
-	request->step++;
-	nvmf_request_run(request);
-}
-
 static enum nvme_status deallocate(struct nvmf_request *request)
 {
 	uint32_t count = (le32toh(request->command.cdw10) & 0xff) + 1;
@@ -169,55 +187,28 @@ static enum nvme_status deallocate(struct nvmf_request *request)
 		io->block_count = le32toh(ranges[request->step].nlb);
 		io->fua = LOAD_RELAXED(&request->queue->controller->write_through);
 
-		enum bdev_status status = submit(request, BDEV_UNMAP, range_done);
+		enum bdev_status status = submit(request, BDEV_UNMAP, step_done);
 		if (status != BDEV_OK)
 			return translate(request, status);
 	}
 	return NVME_OK;
 }
 
-/* One namespace's failure does not keep the others from being flushed. */
-static void note_flush(struct nvmf_request *request, enum bdev_status status)
+static void all_flushed(struct nvmf_flush *flush)
 {
-	bool removed = status == BDEV_ABORTED && !request->abort_requested;
+	struct nvmf_request *request = CONTAINER_OF(flush, struct nvmf_request, flush);
 
-	if (request->status == NVME_OK && !removed)
-		request->status =
-			status == BDEV_NO_MEMORY ? NVME_INTERNAL_ERROR : translate(request, status);
-}
-
-static void one_flush_done(struct bdev_io *io, enum bdev_status status)
-{
-	struct nvmf_request *request = CONTAINER_OF(io, struct nvmf_request, io);
-
-	note_flush(request, status);
-	nvmf_request_complete(request, nvmf_flush_all(request));
+	request->queue->abort_succeeded |= flush->status == NVME_ABORTED;
+	nvmf_request_complete(request, flush->status);
 }
 
 enum nvme_status nvmf_flush_all(struct nvmf_request *request)
 {
-	struct nvmf_controller *controller = request->queue->controller;
-
-	while (request->step < controller->subsystem->max_namespaces && !request->queue->closed &&
-	       request->status != NVME_ABORTED) {
-		const struct nvmf_namespace *namespace =
-			nvmf_namespace_at(controller->subsystem, ++request->step);
-
-		if (!namespace)
-			continue;
-		request->io.bdev = namespace->claim.bdev;
-		request->io.fua = false;
-
-		enum bdev_status status = submit(request, BDEV_FLUSH, one_flush_done);
-		if (status == BDEV_PENDING)
-			return NVME_PENDING;
-		note_flush(request, status);
-	}
-	if (request->command.opcode == nvme_admin_fabrics && request->status == NVME_OK)
-		atomic_compare_exchange_strong(&controller->shutdown_status,
-					       &(uint8_t){NVME_CSTS_SHST_OCCUR},
-					       NVME_CSTS_SHST_CMPLT);
-	return request->status;
+	if (request->queue->closed)
+		return NVME_ABORTED;
+	request->state = NVMF_REQUEST_FLUSHING_ALL;
+	return nvmf_flush_start(&request->flush, request->queue->controller->subsystem,
+				all_flushed);
 }
 
 static enum nvme_status find_namespace(struct nvmf_request *request)

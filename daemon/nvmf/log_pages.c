@@ -212,7 +212,10 @@ static enum nvme_status build(struct nvmf_request *request, struct nvmf_log_wind
 		*event = NVMF_EVENT_ANA;
 		return NVME_OK;
 	case NVME_LOG_LID_DISCOVER:
-		nvmf_discovery_log(request->queue, window);
+		/* libnvme reads the header with the event retained, and stops if the log is empty.
+		 */
+		if (nvmf_discovery_log(request->queue, window) == 0)
+			nvmf_event_clear(controller, NVMF_EVENT_DISCOVERY);
 		*event = NVMF_EVENT_DISCOVERY;
 		return NVME_OK;
 	default:

@@ -25,7 +25,7 @@ static void leave_group(struct nvmf_subsystem *subsystem, uint32_t group)
 }
 
 /* Its ID is free at once; only its own I/O is waited for. */
-void nvmf_namespace_destroy_await(struct nvmf_namespace *namespace)
+static void destroy_await(struct nvmf_namespace *namespace)
 {
 	namespace->subsystem->namespaces[namespace->id - 1] = NULL;
 	leave_group(namespace->subsystem, namespace->ana_group);
@@ -34,9 +34,25 @@ void nvmf_namespace_destroy_await(struct nvmf_namespace *namespace)
 	free(namespace);
 }
 
+static void destroy(void *namespace)
+{
+	destroy_await(namespace);
+}
+
+/* All at once, so that a stuck device keeps no other claimed. */
+void nvmf_namespaces_clear_await(struct nvmf_subsystem *subsystem)
+{
+	struct task_group group = {0};
+
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
+		if (nvmf_namespace_at(subsystem, nsid))
+			task_group_add_await(&group, destroy, nvmf_namespace_at(subsystem, nsid));
+	task_group_await(&group);
+}
+
 static void evict_await(struct bdev_claim *claim)
 {
-	nvmf_namespace_destroy_await(namespace_of(claim));
+	destroy_await(namespace_of(claim));
 }
 
 static void grown(struct bdev_claim *claim)
@@ -228,7 +244,7 @@ int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
 
 	if (!namespace)
 		return report_unknown(subsystem, nsid, error);
-	nvmf_namespace_destroy_await(namespace);
+	destroy_await(namespace);
 	return 0;
 }
 

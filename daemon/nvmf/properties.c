@@ -96,10 +96,6 @@ enum nvme_status nvmf_property_set(struct nvmf_request *request)
 		controller->ready = !controller->fatal;
 		controller->shutdown_status = NVME_CSTS_SHST_NORMAL;
 	}
-	if (NVME_CC_SHN(before) || !NVME_CC_SHN(after))
-		return NVME_OK;
-	controller->ready = false;
-	controller->shutdown_status = NVME_CSTS_SHST_OCCUR;
-	nvmf_admin_complete_after_flush(request);
-	return NVME_PENDING;
+	return !NVME_CC_SHN(before) && NVME_CC_SHN(after) ? nvmf_shutdown_begin(request->queue)
+							  : NVME_OK;
 }

@@ -5,7 +5,7 @@
 
 #include "core/log.h"
 
-enum { CONNECT_TIMEOUT_MS = 10000 };
+enum { CONNECT_TIMEOUT_MS = 10000, GRACE_MS = 100 };
 
 struct event nvmf_queue_gone;
 
@@ -48,6 +48,12 @@ static void on_silence(struct timer *silence)
 {
 	struct nvmf_queue *queue = CONTAINER_OF(silence, struct nvmf_queue, silence);
 
+	/* If the whole daemon was paused, what came in time may still lie in the socket. */
+	if (!queue->overdue) {
+		queue->overdue = true;
+		timer_arm(silence, ticks_after_ms(GRACE_MS));
+		return;
+	}
 	if (queue->connected)
 		log_warning("host %s at %s sent no keep-alive to %s for %u ms, and is disconnected",
 			    queue->controller->host_nqn, nvme_address_to_text(&queue->peer).text,
@@ -82,10 +88,23 @@ void nvmf_queue_open(struct nvmf_queue *queue)
 void nvmf_queue_keep_alive(struct nvmf_queue *queue)
 {
 	queue->keep_alive_ms = queue->id ? 0 : queue->controller->keep_alive_ms;
+	queue->overdue = false;
 	if (queue->keep_alive_ms)
 		timer_arm(&queue->silence, ticks_after_ms(queue->keep_alive_ms));
 	else
 		timer_cancel(&queue->silence);
+}
+
+/* Returns false if no device has the request. */
+static bool recall_from_devices(struct nvmf_request *request)
+{
+	if (request->state == NVMF_REQUEST_AT_DEVICE)
+		bdev_abort(&request->io);
+	else if (request->state == NVMF_REQUEST_FLUSHING_ALL)
+		nvmf_flush_abort(&request->flush);
+	else
+		return false;
+	return true;
 }
 
 void nvmf_queue_close(struct nvmf_queue *queue)
@@ -99,10 +118,8 @@ void nvmf_queue_close(struct nvmf_queue *queue)
 	for (uint16_t tag = 0; tag < queue->fresh_slot; tag++) {
 		struct nvmf_request *request = nvmf_request_by_tag(queue, tag);
 
-		if (request->state == NVMF_REQUEST_AT_DEVICE)
-			bdev_abort(&request->io);
-		else if (request->state != NVMF_REQUEST_FREE &&
-			 request->state != NVMF_REQUEST_AT_CONTROL)
+		if (!recall_from_devices(request) && request->state != NVMF_REQUEST_FREE &&
+		    request->state != NVMF_REQUEST_AT_CONTROL)
 			nvmf_request_free(request);
 	}
 	reactor_send(&control_reactor, &queue->closed_message);
@@ -167,9 +184,8 @@ static void abort_here(void *argument)
 			TAILQ_REMOVE(&queue->waiting, request, link);
 			queue->abort_succeeded = true;
 			nvmf_request_complete(request, NVME_ABORTED);
-		} else if (request->state == NVMF_REQUEST_AT_DEVICE) {
+		} else if (recall_from_devices(request)) {
 			request->abort_requested = true;
-			bdev_abort(&request->io);
 		}
 	}
 }

@@ -47,21 +47,11 @@ struct nvmf_request *nvmf_request_take(struct nvmf_queue *queue, const void *com
 	return request;
 }
 
-static uint16_t *share_of(const struct nvmf_request *request)
-{
-	return &request->queue->buffers_held[le32toh(request->command.nsid) % NVMF_BUFFER_SHARES];
-}
-
-static bool adopt_buffer(struct nvmf_request *request, void *buffer)
-{
-	request->buffer = buffer;
-	*share_of(request) += buffer != NULL;
-	return buffer != NULL;
-}
-
 bool nvmf_request_force_buffer(struct nvmf_request *request, size_t bytes)
 {
-	return request->buffer || adopt_buffer(request, buffer_take_urgent(bytes));
+	if (!request->buffer)
+		request->buffer = buffer_take_urgent(bytes);
+	return request->buffer != NULL;
 }
 
 void *nvmf_request_yield_buffer(struct nvmf_request *request)
@@ -69,7 +59,6 @@ void *nvmf_request_yield_buffer(struct nvmf_request *request)
 	void *buffer = request->buffer;
 
 	request->buffer = NULL;
-	--*share_of(request);
 	nvmf_queue_resume(request->queue);
 	return buffer;
 }
@@ -122,6 +111,20 @@ void nvmf_queue_retry(struct timer *retry)
 	}
 }
 
+static bool namespace_has_buffer(struct nvmf_queue *queue, __le32 nsid)
+{
+	for (unsigned int i = 0; i < queue->fresh_slot; i++) {
+		uint16_t tag = (queue->last_holder + i) % queue->fresh_slot;
+		const struct nvmf_request *other = slot_at(queue, tag);
+
+		if (other->buffer && other->command.nsid == nsid) {
+			queue->last_holder = tag;
+			return true;
+		}
+	}
+	return false;
+}
+
 /*
  * A namespace's first buffer on a queue may pass the pool's limit. So a stalled host or device,
  * however much it holds, stops no other. Nothing overtakes the commands that wait.
@@ -132,9 +135,10 @@ bool nvmf_request_reserve(struct nvmf_request *request)
 	bool in_turn =
 		request->state == NVMF_REQUEST_WAITING || TAILQ_EMPTY(&request->queue->waiting);
 
-	if (request->buffer ||
-	    (in_turn && adopt_buffer(request, *share_of(request) ? buffer_take(bytes)
-								 : buffer_take_urgent(bytes))))
+	if (!request->buffer && in_turn && !(request->buffer = buffer_take(bytes)) &&
+	    !namespace_has_buffer(request->queue, request->command.nsid))
+		request->buffer = buffer_take_urgent(bytes);
+	if (request->buffer)
 		return true;
 	nvmf_request_wait(request);
 	if (!in_turn)

@@ -11,6 +11,8 @@ void nvmf_request_run(struct nvmf_request *request);
 /* Continues an admin command, or starts an I/O command, by flushing every namespace. */
 enum nvme_status nvmf_flush_all(struct nvmf_request *request);
 bool nvmf_io_supports(uint8_t opcode);
+/* The one place where a device's status becomes NVMe's. */
+enum nvme_status nvmf_status_of(const struct bdev_io *io, enum bdev_status status);
 
 /* Does nothing with NVME_PENDING. */
 void nvmf_request_complete(struct nvmf_request *request, enum nvme_status status);

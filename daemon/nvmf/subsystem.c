@@ -187,9 +187,7 @@ void nvmf_subsystem_destroy_await(struct nvmf_subsystem *subsystem)
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
 		nvmf_controller_retire(controller);
 	nvmf_hosts_clear(subsystem);
-	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
-		if (nvmf_namespace_at(subsystem, nsid))
-			nvmf_namespace_destroy_await(nvmf_namespace_at(subsystem, nsid));
+	nvmf_namespaces_clear_await(subsystem);
 	nvmf_subsystem_unref(subsystem);
 }
 

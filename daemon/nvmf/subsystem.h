@@ -77,7 +77,7 @@ struct nvmf_subsystem {
 extern TAILQ_HEAD(nvmf_subsystem_list, nvmf_subsystem) nvmf_subsystems;
 extern uint32_t nvmf_max_subsystems;
 
-/* Signalled when a queue has been freed. */
+/* Signalled when a queue or a controller has been freed. */
 extern struct event nvmf_queue_gone;
 
 struct nvmf_subsystem *nvmf_subsystem_look_up(const char *nqn);
@@ -95,7 +95,7 @@ static inline struct nvmf_namespace *nvmf_namespace_at(const struct nvmf_subsyst
 	return atomic_load_explicit(&subsystem->namespaces[nsid - 1], memory_order_acquire);
 }
 
-void nvmf_namespace_destroy_await(struct nvmf_namespace *namespace);
+void nvmf_namespaces_clear_await(struct nvmf_subsystem *subsystem);
 
 bool nvmf_subsystem_admits(struct nvmf_subsystem *subsystem, const char *host_nqn);
 void nvmf_hosts_clear(struct nvmf_subsystem *subsystem);

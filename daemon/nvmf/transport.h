@@ -8,6 +8,7 @@
 
 #include "bdev/io.h"
 #include "nvme/address.h"
+#include "nvmf/flush.h"
 
 struct nvmf_port;
 struct nvmf_queue;
@@ -57,6 +58,7 @@ enum nvmf_request_state {
 	NVMF_REQUEST_WAITING, /* for a buffer, or for room on the wire */
 	NVMF_REQUEST_FETCHING,
 	NVMF_REQUEST_AT_DEVICE,
+	NVMF_REQUEST_FLUSHING_ALL,
 	NVMF_REQUEST_AT_CONTROL,
 	NVMF_REQUEST_RESPONDING,
 };
@@ -83,14 +85,14 @@ struct nvmf_request {
 	bool solicited;
 	uint32_t step;		   /* of a command that takes several I/Os */
 	uint64_t namespace_serial; /* 0 until the command has met its namespace */
-	struct bdev_io io;
+	union {
+		struct bdev_io io;
+		struct nvmf_flush flush;
+	};
 	struct message message;
 };
 
 TAILQ_HEAD(nvmf_request_list, nvmf_request);
-
-/* Namespaces share these in turn. See nvmf_request_reserve(). */
-enum { NVMF_BUFFER_SHARES = 16 };
 
 struct nvmf_queue {
 	/* Fixed when it is accepted. */
@@ -114,11 +116,12 @@ struct nvmf_queue {
 	bool closed;
 	bool wire_released;
 	bool abort_succeeded;
+	bool overdue;
 	uint16_t usable_slots;
 	uint16_t fresh_slot;
 	uint16_t head;
 	uint16_t outstanding;
-	uint16_t buffers_held[NVMF_BUFFER_SHARES];
+	uint16_t last_holder; /* a tag that had a buffer */
 	uint32_t keep_alive_ms;
 	struct nvmf_request_list free_requests;
 	struct nvmf_request_list waiting;

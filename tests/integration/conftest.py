@@ -6,6 +6,7 @@ import pytest
 from served import Target
 
 from support.daemon import Daemon
+from support.storage import Storage
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +64,9 @@ def serve():
 @pytest.fixture
 def target(shared_daemon, serve):
     return serve(shared_daemon)
+
+
+@pytest.fixture
+def storage():
+    with ExitStack() as stack:
+        yield Storage(stack)

@@ -1,4 +1,4 @@
-"""Identify, log pages, features, events, abort, reset and shutdown."""
+"""Identify, log pages, features, events, abort and reset."""
 
 import uuid
 
@@ -250,12 +250,9 @@ def test_a_reset_drops_io_queues_and_settings_but_not_data(target):
     assert controller.io_queue(1).read(1, 0, 4096) == noise(4096)
 
 
-def test_shutdown_completes_and_keeps_the_data(target):
-    controller = target.controller()
-    controller.request_event()
-    controller.io_queue().write(1, 0, noise(4096))
-    controller.shut_down()
-    assert target.queue().read(1, 0, 4096) == noise(4096)
-    controller.disable()
-    controller.enable()
-    assert controller.get_property(Property.CSTS) == 1
+@pytest.mark.parametrize("limit", [{"max_write_zeroes_size_kib": 1 << 20}, {"wzsl": 14}])
+def test_the_write_zeroes_limit_fits_the_commands_length_field(shared_daemon, serve, limit):
+    """Linux trusts WZSL, and cuts the number of blocks to 16 bits without a word."""
+    controller = serve(shared_daemon, **limit).controller()
+    wzsl = controller.admin.run(commands.identify(6)).data[1]
+    assert (4096 << wzsl) // 512 <= 1 << 16

@@ -1,5 +1,7 @@
 """Connect, who is admitted, and how an association ends."""
 
+import os
+import signal
 import socket
 import time
 from dataclasses import replace
@@ -249,3 +251,16 @@ def test_silence_times_out_before_connect_but_not_after_it(target):
     for connection in (partial, initialized, refused):
         connection.wait_closed()
     catch_up(no_keep_alive)
+
+
+def test_keep_alives_that_came_in_time_count_after_a_pause(build, start_daemon, serve):
+    """More hosts than a reactor hears in one turn."""
+    target = serve(start_daemon("-m", hex(1 << build.cores[0])))
+    controllers = [target.controller(kato_ms=3000) for _ in range(100)]
+    os.kill(target.daemon.pid, signal.SIGSTOP)
+    sent = [controller.admin.submit(commands.keep_alive()) for controller in controllers]
+    time.sleep(3.2)
+    os.kill(target.daemon.pid, signal.SIGCONT)
+    for controller, request in zip(controllers, sent, strict=True):
+        assert controller.admin.wait(request).status == Status.SUCCESS
+        controller.keep_alive()

@@ -137,3 +137,19 @@ def test_a_discovery_controller_offers_no_storage(target):
         assert controller.admin.execute(command).status != Status.SUCCESS
     with pytest.raises(nvme.CommandFailed):
         controller.io_queue()
+
+
+def test_notices_go_on_after_libnvme_has_read_an_empty_discovery_log(shared_daemon, serve):
+    """libnvme 1.3 reads the header with RAE set, and stops there if there are no records."""
+    target = serve(shared_daemon, allow_any_host=False)
+    target.call("add_host", host=HOST_NQN)
+    controller = target.controller(nqn=DISCOVERY_NQN, kato_ms=60_000)
+    controller.enable_notices()
+    event = controller.request_event()
+    target.call("remove_host", host=HOST_NQN)
+    assert controller.wait_for_event(event) == DISCOVERY_CHANGED
+    header = controller.log(Log.DISCOVERY, 1024, nsid=0, retain_event=True)
+    assert structures.discovery_log(header).numrec == 0
+    event = controller.request_event()
+    target.call("add_host", host=HOST_NQN)
+    assert controller.wait_for_event(event) == DISCOVERY_CHANGED

@@ -172,3 +172,15 @@ def test_a_host_that_stops_reading_does_not_hold_up_deletion_or_exit(daemon, ser
     stop_reading(other)
     daemon.rpc.nvmf_delete_subsystem(nqn=target.nqn)
     daemon.stop()
+
+
+def test_a_stuck_namespace_starves_no_other_of_buffers(build, start_daemon, serve):
+    target = serve(start_daemon("-s", "2", "-m", hex(1 << build.cores[0])))
+    stalled = target.add_stalled()
+    healthy = target.add_ram_disk("Healthy", nsid=stalled + 16)
+    queue = target.queue()
+    for _ in range(32):
+        queue.submit(commands.read(stalled, 0, LARGE))
+    catch_up(queue)
+    write = queue.submit(commands.write(healthy, 0, bytes(LARGE)))
+    assert queue.wait(write).status == Status.SUCCESS

@@ -8,11 +8,9 @@ import random
 import re
 import resource
 import struct
-import subprocess
-import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +19,7 @@ import pytest
 from basalt import Client
 from basalt.errors import RpcError
 from support.nvme import Controller, Status, commands
+from support.storage import MEDIA, frozen, image, run
 from support.waiting import wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -33,79 +32,13 @@ IO_URING_SETUP, IO_URING_ENTER = 425, 426  # The same on every architecture.
 libc = ctypes.CDLL(None)
 
 
-def run(*command):
-    words = [str(word) for word in command]
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-
-
 def noise(size):
     return random.randbytes(size)
-
-
-def image(folder, size=16 * MIB, name="disk.img", data=b""):
-    path = folder / name
-    with path.open("wb") as file:
-        file.write(data)
-        file.truncate(size)
-        os.fsync(file.fileno())
-    return path
 
 
 def contents(path, offset, size):
     with path.open("rb", buffering=0) as file:
         return os.pread(file.fileno(), size, offset)
-
-
-class Storage:
-    """Makes folders, loop devices and file systems, and removes them afterwards."""
-
-    def __init__(self, stack):
-        self.stack = stack
-
-    def folder(self, parent="/var/tmp"):
-        return Path(self.stack.enter_context(tempfile.TemporaryDirectory(dir=parent)))
-
-    def mount(self, *arguments):
-        if os.geteuid() != 0:
-            pytest.skip("mounting needs root")
-        folder = self.folder()
-        run("mount", *arguments, folder)
-        # Lazily, since the daemon may outlast this fixture.
-        self.stack.callback(run, "umount", "--lazy", folder)
-        return folder
-
-    def loop(self, backing, *options):
-        if not os.access("/dev/loop-control", os.W_OK):
-            pytest.skip("loop devices need root")
-        device = Path(run("losetup", "--find", "--show", *options, backing))
-        self.stack.callback(run, "losetup", "--detach", device)
-        return device
-
-    def ext4(self, size=64 * MIB, parent=None, options="defaults", sector=512):
-        """Returns its folder and its disk, which sees no I/O that the test did not cause."""
-        disk = self.loop(image(parent or self.folder(), size), "--sector-size", sector)
-        run("mkfs.ext4", "-q", "-b", 4096, "-E", "lazy_itable_init=0,lazy_journal_init=0", disk)
-        return self.mount("-o", f"commit=600,{options}", disk), disk
-
-    def medium(self, kind, data=b""):
-        """16 MiB to serve. Each kind takes another way through the daemon."""
-        if kind == "block":
-            return self.loop(image(self.folder(), data=data))
-        if kind == "buffered":
-            return image(self.ext4(options="data=journal")[0], data=data)
-        return image(self.folder("/dev/shm" if kind == "tmpfs" else "/var/tmp"), data=data)
-
-
-MEDIA = ["tmpfs", "disk", "buffered", "block"]
-
-
-@contextmanager
-def frozen(folder):
-    run("fsfreeze", "--freeze", folder)
-    try:
-        yield
-    finally:
-        run("fsfreeze", "--unfreeze", folder)
 
 
 def flushes_seen_by(disk):
@@ -181,12 +114,6 @@ def engine(request):
             pytest.skip("io_uring is forbidden here")
         os.close(ring)
     return request.param
-
-
-@pytest.fixture
-def storage():
-    with ExitStack() as stack:
-        yield Storage(stack)
 
 
 @pytest.fixture
@@ -715,3 +642,24 @@ def test_a_stalled_disk_delays_only_its_own_io(daemon, engine, storage, connect,
 
 def describe_io(daemon):
     return daemon.rpc.bdev_get_iostat(name="File0")["bdevs"][0]
+
+
+def test_deleting_a_subsystem_frees_its_healthy_devices_at_once(daemon, storage, serve):
+    target, folder = serve(daemon), storage.ext4()[0]
+    AIO.create(daemon, image(folder))
+    stuck = target.add_namespace("File0")
+    target.add_ram_disk("Healthy")
+    queue = target.queue()
+    with Client(daemon.socket) as client, ThreadPoolExecutor() as pool, frozen(folder):
+        queue.submit(commands.write(stuck, 0, bytes(4096)))
+        queue.execute(commands.write(1, 0, bytes(4096)))
+        wait_until(lambda: is_blocked_in_the_kernel(daemon), "the write to meet the freeze")
+        deletion = pool.submit(client.nvmf_delete_subsystem, nqn=target.nqn)
+        wait_until(lambda: not describe(daemon, "Healthy")["claimed"], "the claim to end")
+        assert not deletion.done()
+    assert deletion.result()
+
+
+def is_blocked_in_the_kernel(daemon):
+    statuses = Path(f"/proc/{daemon.pid}/task").glob("*/status")
+    return any("disk sleep" in status.read_text() for status in statuses)

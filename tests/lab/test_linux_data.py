@@ -78,3 +78,11 @@ def test_a_read_past_the_end_gets_its_status(daemon, linux, create_disk):
     read = f"nvme read {disk} --data-size=4096 --data=/run/data --start-block="
     linux.run(f"{read}{end - 1}")
     assert "LBA Out of Range" in linux.attempt(f"{read}{end}").errors
+
+
+def test_zeroing_leaves_nothing_however_high_the_limit(daemon, linux, create_disk, image):
+    image.write_bytes(b"x" * image.stat().st_size)
+    bdev = create_disk("aio", block_size=512)
+    disk = linux.attach(daemon.export(bdev, max_write_zeroes_size_kib=1 << 20))
+    linux.run(f"blkdiscard --force --zeroout {disk}")
+    assert b"x" not in image.read_bytes()
