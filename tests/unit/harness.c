@@ -44,6 +44,39 @@ void settle_await(void)
 	task_yield_await();
 }
 
+void spawn(void (*function)(void *), void *argument)
+{
+	assert_int_equal(task_start(function, argument), 0);
+}
+
+struct visit {
+	struct message message;
+	void (*function)(void *);
+	void *argument;
+	struct task *waiter;
+};
+
+static void visit_await(void *argument)
+{
+	const struct visit *visit = argument;
+
+	visit->function(visit->argument);
+	task_wake(visit->waiter);
+}
+
+static void start_visit(struct message *message)
+{
+	spawn(visit_await, CONTAINER_OF(message, struct visit, message));
+}
+
+void run_on_await(struct reactor *reactor, void (*function)(void *), void *argument)
+{
+	struct visit visit = {{.run = start_visit}, function, argument, task_current()};
+
+	reactor_send(reactor, &visit.message);
+	task_wake_await();
+}
+
 static void run_suite(void *argument)
 {
 	const struct suite *suite = argument;
