@@ -40,16 +40,24 @@ static void *map_aligned(size_t bytes, int flags, int fd)
 		return NULL;
 
 	size_t lead = -(uintptr_t)start % HUGE_PAGE_BYTES;
-	if (mmap(start + lead, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0) ==
-	    MAP_FAILED) {
-		munmap(start, span);
-		return NULL;
-	}
+	void *mapped = mmap(start + lead, bytes, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0);
+
 	if (lead)
 		munmap(start, lead);
 	munmap(start + lead + bytes, HUGE_PAGE_BYTES - lead);
-	madvise(start + lead, bytes, MADV_HUGEPAGE);
-	return start + lead;
+	/* A failure may have unmapped the middle, and another thread may own it by now. */
+	if (mapped == MAP_FAILED)
+		return NULL;
+	madvise(mapped, bytes, MADV_HUGEPAGE);
+	return mapped;
+}
+
+/* The kernel aligns these itself. */
+static void *map_hugepages(size_t bytes, int flags, int fd)
+{
+	void *mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+
+	return mapped == MAP_FAILED ? NULL : mapped;
 }
 
 void *memory_map_slab(void)
@@ -57,13 +65,13 @@ void *memory_map_slab(void)
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS;
 
 	if (use_hugepages) {
-		void *slab = mmap(NULL, HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-				  flags | MAP_HUGETLB | (int)MAP_HUGE_2MB, -1, 0);
+		void *slab =
+			map_hugepages(HUGE_PAGE_BYTES, flags | MAP_HUGETLB | (int)MAP_HUGE_2MB, -1);
 
 		/* A control group's limit strikes only at the first touch, and then as SIGBUS. */
-		if (slab != MAP_FAILED && madvise(slab, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) == 0)
+		if (slab && madvise(slab, HUGE_PAGE_BYTES, MADV_POPULATE_WRITE) == 0)
 			return slab;
-		if (slab != MAP_FAILED)
+		if (slab)
 			memory_unmap_slab(slab);
 	}
 	return map_aligned(HUGE_PAGE_BYTES, flags, -1);
@@ -139,8 +147,12 @@ static int create_resident(struct shared_memory *memory, unsigned int flags, int
 	memory->fd = memfd_create("basalt-ram-disk", MFD_CLOEXEC | flags);
 	if (memory->fd < 0)
 		return -errno;
-	if (ftruncate(memory->fd, (off_t)memory->bytes) ||
-	    !(memory->base = map_aligned(memory->bytes, MAP_SHARED, memory->fd))) {
+	memory->base = NULL;
+	if (ftruncate(memory->fd, (off_t)memory->bytes) == 0)
+		memory->base = flags & MFD_HUGETLB
+				       ? map_hugepages(memory->bytes, MAP_SHARED, memory->fd)
+				       : map_aligned(memory->bytes, MAP_SHARED, memory->fd);
+	if (!memory->base) {
 		close(memory->fd);
 		return -ENOMEM;
 	}
