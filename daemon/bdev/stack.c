@@ -87,6 +87,14 @@ static int attach(struct bdev_stack *stack, struct bdev *base, struct error *err
 
 static int start_waiting(struct bdev_stack *stack, struct error *error)
 {
+	const struct bdev_stack *other;
+
+	TAILQ_FOREACH(other, &waiting, waiting_link)
+		if (strcmp(other->base_name, stack->base_name) == 0)
+			return error_set(
+				error, -EPERM,
+				"bdev \"%s\" is already awaited by bdev \"%s\"; remove that first",
+				stack->base_name, other->name);
 	if (waiting_count == WAITING_MAX || strlen(stack->base_name) > BDEV_NAME_MAX ||
 	    !*stack->base_name || strcmp(stack->base_name, stack->name) == 0)
 		return -ENODEV;
@@ -120,22 +128,28 @@ int bdev_stack_create(struct bdev_stack *stack, const char *name, const char *ba
 	return rc;
 }
 
-/* A base has one user, so any others that wait for it go on waiting. */
-void bdev_stacks_attach(struct bdev *base)
+static struct bdev_stack *find_waiting_for(const struct bdev *base)
 {
 	struct bdev_stack *stack;
-	struct error error;
 
 	TAILQ_FOREACH(stack, &waiting, waiting_link)
 		if (strcmp(stack->base_name, base->name) == 0 ||
 		    strcasecmp(stack->base_name, base->alias.text) == 0)
 			break;
-	if (!stack)
-		return;
-	stop_waiting(stack);
-	if (attach(stack, base, &error)) {
-		log_error("bdev \"%s\" is dropped: %s", stack->name, error.text);
-		free_stack(stack);
+	return stack;
+}
+
+/* One may wait by name and another by UUID. None goes on waiting, for that could not be saved. */
+void bdev_stacks_attach(struct bdev *base)
+{
+	struct error error;
+
+	for (struct bdev_stack *stack; (stack = find_waiting_for(base));) {
+		stop_waiting(stack);
+		if (attach(stack, base, &error)) {
+			log_error("bdev \"%s\" is dropped: %s", stack->name, error.text);
+			free_stack(stack);
+		}
 	}
 }
 

@@ -96,6 +96,18 @@ def test_delayed_io_keeps_its_data_under_load(shared_daemon, rpc, nvme_load):
     assert (figures["errors"], figures["miscompares"]) == (0, 0)
 
 
+def test_no_second_device_is_left_waiting_for_a_base(rpc):
+    uuid = "6f1c1c3e-8f7a-4d0e-9a55-0c2b7a1d9e10"
+    create_delay(rpc, "First", "Late")
+    with pytest.raises(RpcError, match='already awaited by bdev "First"'):
+        create_delay(rpc, "Second", "Late")
+    create_delay(rpc, "ByUuid", uuid)
+    rpc.bdev_null_create(name="Late", num_blocks=64, block_size=4096, uuid=uuid)
+    saved = str(rpc.framework_get_config(name="bdev"))
+    assert "First" in saved
+    assert "ByUuid" not in saved
+
+
 def test_stacked_devices_wait_for_their_base_and_release_it(rpc):
     create_delay(rpc, "Delay0", "EE_Late")
     rpc.bdev_error_create(base_name="Late")
