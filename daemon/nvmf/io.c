@@ -1,6 +1,9 @@
 /* The NVM command set: each command is checked and turned into I/O to its namespace's bdev. */
 #include "nvmf/request.h"
 
+/* A device may zero each range inline, so a long list of them takes several turns. */
+enum { DEALLOCATION_TURN_BYTES = 128 * KIB };
+
 enum nvme_status nvmf_status_of(const struct bdev_io *io, enum bdev_status status)
 {
 	switch (status) {
@@ -182,10 +185,16 @@ static enum nvme_status deallocate(struct nvmf_request *request)
 	for (uint32_t i = 0; request->step == 0 && i < count; i++)
 		if (!is_within(io->bdev, le64toh(ranges[i].slba), le32toh(ranges[i].nlb)))
 			return NVME_OUT_OF_RANGE;
-	for (; request->step < count; request->step++) {
+	for (uint64_t blocks = 0; request->step < count; request->step++) {
+		if (blocks >= DEALLOCATION_TURN_BYTES / io->bdev->block_size) {
+			nvmf_request_wait(request);
+			nvmf_queue_resume(request->queue);
+			return NVME_PENDING;
+		}
 		io->first_block = le64toh(ranges[request->step].slba);
 		io->block_count = le32toh(ranges[request->step].nlb);
 		io->fua = LOAD_RELAXED(&request->queue->controller->write_through);
+		blocks += io->block_count;
 
 		enum bdev_status status = submit(request, BDEV_UNMAP, step_done);
 		if (status != BDEV_OK)

@@ -169,6 +169,19 @@ def test_deallocate_clears_each_of_its_ranges(target, in_capsule):
         assert queue.read(1, lba, 128 * KIB) == (bytes(512) + b"\xff" * 512) * 128
 
 
+def test_a_long_list_of_ranges_lets_later_commands_pass(target):
+    queue, blocks = target.queue(), DISK_BLOCKS // 256
+    queue.write(1, DISK_BLOCKS - 1, noise(512))
+    ranges = [(blocks * i, blocks) for i in range(256)]
+    long, first = queue.prepare(commands.deallocate(1, ranges))
+    short, second = queue.prepare(commands.flush(1))
+    queue.send_bytes(first.encode(queue.sending) + second.encode(queue.sending))
+    queue.wait(short)
+    assert not long.done
+    assert queue.wait(long).status == Status.SUCCESS
+    assert queue.read(1, DISK_BLOCKS - 1, 512) == bytes(512)
+
+
 def test_dataset_hints_and_empty_ranges_change_nothing(target):
     queue = target.queue()
     queue.write(1, 0, noise(4096))
