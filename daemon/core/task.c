@@ -223,6 +223,19 @@ int event_until_await(struct event *event, uint64_t deadline)
 	return waiter.result;
 }
 
+bool task_cancel_wait(const struct task *task)
+{
+	struct event_waiter *waiter;
+
+	LIST_FOREACH(waiter, &tasks.cancellable, cancel_link) {
+		if (waiter->task == task) {
+			end_wait(waiter, -ECANCELED);
+			return true;
+		}
+	}
+	return false;
+}
+
 void tasks_cancel_waits(void)
 {
 	struct event_waiter *waiter, *next;

@@ -26,8 +26,11 @@ struct event {
 
 void event_signal(struct event *event);
 void event_await(struct event *event);
-/* Returns 0, -ETIMEDOUT, or -ECANCELED once this thread has called tasks_cancel_waits(). */
+/* Returns 0 or -ETIMEDOUT, or -ECANCELED through one of the next two. */
 int event_until_await(struct event *event, uint64_t deadline);
+/* Ends the wait that this task is in, and says whether there was one. */
+bool task_cancel_wait(const struct task *task);
+/* Ends all of this thread's, now and from now on. */
 void tasks_cancel_waits(void);
 
 /* Suspends until every other task of this thread has ended. */

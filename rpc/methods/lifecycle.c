@@ -129,7 +129,7 @@ int rpc_framework_start_init(struct rpc_call *call)
 
 int rpc_framework_wait_init(struct rpc_call *call)
 {
-	while (phase < RUNNING)
-		event_await(&phase_changed);
+	while (phase < RUNNING && event_until_await(&phase_changed, TICKS_NEVER) == 0)
+		continue;
 	return phase == RUNNING ? 0 : report_stopping(&call->error);
 }

@@ -1,5 +1,6 @@
 #include "rpc/server/server.h"
 
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,31 +10,72 @@
 #include "rpc/methods/lifecycle.h"
 #include "rpc/server/protocol.h"
 
-enum { CLIENTS_MAX = 256 };
+enum { CLIENTS_MAX = 256, LEAVING_MS = 1000 };
+
+struct client {
+	LIST_ENTRY(client) link;
+	struct task *task;
+	struct stream stream;
+	int fd;
+};
 
 static struct acceptor listener;
 static bool listening;
+static LIST_HEAD(, client) clients;
 static unsigned int client_count;
+static struct event client_left;
+
+/* Not so for a client that has only finished sending. */
+static bool has_hung_up(const struct client *client)
+{
+	struct pollfd state = {.fd = client->fd};
+
+	return poll(&state, 1, 0) > 0 && (state.revents & POLLHUP);
+}
+
+/* Calls go on when their client has gone, but one that merely waits must not keep others out. */
+static bool make_room_await(void)
+{
+	uint64_t deadline = ticks_after_ms(LEAVING_MS);
+	struct client *client;
+	bool any_leaving = false;
+
+	if (client_count < CLIENTS_MAX)
+		return true;
+	LIST_FOREACH(client, &clients, link)
+		if (!client->stream.reading && has_hung_up(client))
+			any_leaving |= task_cancel_wait(client->task);
+	while (any_leaving && client_count == CLIENTS_MAX)
+		any_leaving = event_until_await(&client_left, deadline) == 0;
+	return client_count < CLIENTS_MAX;
+}
+
+static void converse_await(struct client *client)
+{
+	LIST_INSERT_HEAD(&clients, client, link);
+	client_count++;
+	rpc_converse_await(&client->stream);
+	stream_drain_await(&client->stream);
+	LIST_REMOVE(client, link);
+	client_count--;
+	event_signal(&client_left);
+}
 
 static void serve_client(void *argument)
 {
-	struct stream stream = {0};
-	int fd = *(const int *)argument;
+	struct client client = {.task = task_current(), .fd = *(const int *)argument};
 
-	uv_pipe_init(control_loop(), &stream.pipe, false);
-	if (uv_pipe_open(&stream.pipe, fd)) {
-		close(fd);
-	} else if (client_count == CLIENTS_MAX) {
-		rpc_refuse(&stream, RPC_INTERNAL_ERROR,
+	uv_pipe_init(control_loop(), &client.stream.pipe, false);
+	if (uv_pipe_open(&client.stream.pipe, client.fd))
+		close(client.fd);
+	else if (make_room_await())
+		converse_await(&client);
+	else
+		rpc_refuse(&client.stream, RPC_INTERNAL_ERROR,
 			   "Internal error: %d RPC connections are open, which is the limit; close "
 			   "some",
 			   CLIENTS_MAX);
-	} else {
-		client_count++;
-		rpc_converse_await(&stream);
-		client_count--;
-	}
-	stream_close_await(&stream);
+	stream_close_await(&client.stream);
 }
 
 static void accept_client(struct acceptor *acceptor, int fd, const struct sockaddr_storage *peer)

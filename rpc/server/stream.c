@@ -135,6 +135,11 @@ void stream_room_await(struct stream *stream)
 	backlog_await(stream, BACKLOG_BYTES);
 }
 
+void stream_drain_await(struct stream *stream)
+{
+	backlog_await(stream, 0);
+}
+
 static void on_closed(uv_handle_t *handle)
 {
 	struct stream *stream = CONTAINER_OF(handle, struct stream, pipe);
@@ -145,7 +150,7 @@ static void on_closed(uv_handle_t *handle)
 
 void stream_close_await(struct stream *stream)
 {
-	backlog_await(stream, 0);
+	stream_drain_await(stream);
 	uv_close((uv_handle_t *)&stream->pipe, on_closed);
 	while (!stream->closed)
 		event_await(&stream->progress);

@@ -32,6 +32,8 @@ void stream_append(struct stream *stream, const char *text, size_t length);
 void stream_flush(struct stream *stream);
 /* Returns at once unless the client has left much unread. */
 void stream_room_await(struct stream *stream);
+/* Returns when all is sent, or cannot be. */
+void stream_drain_await(struct stream *stream);
 
 /* Sends what is left, then frees all but the struct. */
 void stream_close_await(struct stream *stream);

@@ -195,3 +195,26 @@ def test_a_connection_past_the_limit_is_refused_and_the_rest_go_on(daemon):
         assert len(admitted) == MAX_CONNECTIONS
         assert str(MAX_CONNECTIONS) in reply["error"]["message"]
         assert "result" in admitted[0].exchange(request())
+
+
+@pytest.mark.parametrize("call", [request("framework_wait_init"), wait_for_bdev("Never")])
+def test_waits_whose_clients_have_gone_keep_nobody_out(start_daemon, call):
+    daemon = start_daemon(*["--wait-for-rpc"] * (call["method"] == "framework_wait_init"))
+    for _ in range(MAX_CONNECTIONS + 20):
+        with RawRpc(daemon) as client:
+            client.send(request(), call)
+            assert "result" in client.receive()
+    assert daemon.rpc.spdk_get_version()
+
+
+def test_a_client_that_leaves_its_replies_unread_keeps_its_place(daemon):
+    with contextlib.ExitStack() as stack:
+        for _ in range(MAX_CONNECTIONS - 1):
+            assert "result" in stack.enter_context(RawRpc(daemon)).exchange(request())
+        deaf = stack.enter_context(RawRpc(daemon))
+        deaf.send(request(id_="x" * MIB))
+        deaf.socket.shutdown(socket.SHUT_WR)
+        assert deaf.socket.recv(1)
+        for _ in range(3):
+            with RawRpc(daemon) as newcomer:
+                assert "limit" in newcomer.exchange(request())["error"]["message"]
