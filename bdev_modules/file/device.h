@@ -17,6 +17,7 @@
 #include "bdev/module.h"
 #include "bdev_modules/file/crew.h"
 #include "bdev_modules/file/ring.h"
+#include "bdev_modules/file/sysfs.h"
 
 /* The result of a transfer that meets the end of the file. No read or write gives it otherwise. */
 enum { FILE_ENDED = -ERANGE };
@@ -41,6 +42,7 @@ struct file_device {
 	struct ring_share *shares;
 	char *path; /* as it was given, made absolute */
 	struct stat status;
+	struct line wwid; /* with any partition's number; "" if there is none */
 	int fd;
 	bool block_size_given;
 	bool fallocate_allowed;
@@ -78,6 +80,8 @@ int file_open(struct file_device *device, struct error *error);
 /* Finds the geometry and abilities of the open file. */
 int file_probe(struct file_device *device, struct error *error);
 int file_count_blocks(const struct file_device *device, uint64_t *block_count, struct error *error);
+/* Fills in `wwid`, and refuses the file if that is not the `expected` one, unless NULL. */
+int file_identify(struct file_device *device, const char *expected, struct error *error);
 struct uuid file_derive_uuid(const struct file_device *device);
 
 /* I/O. */
@@ -85,6 +89,7 @@ struct uuid file_derive_uuid(const struct file_device *device);
 enum bdev_status file_submit(struct bdev_io *io);
 /* The status for a result in bytes or a negative errno. Logs a failure. Any thread may call it. */
 enum bdev_status file_status(const struct bdev_io *io, int64_t result);
+enum bdev_status file_ring_status(const struct ring_outcome *outcome);
 /* Makes this and every later flush fail. */
 void file_note_sync_failure(struct file_device *device, int reason);
 

@@ -7,10 +7,16 @@
 #include <unistd.h>
 
 #include "bdev_modules/file/device.h"
+#include "core/log.h"
 #include "core/worker.h"
 
 static struct file_engine aio = {.rings = &aio_engine};
 static struct file_engine uring = {.rings = &uring_engine};
+
+static const char *saved_wwid(const struct bdev *bdev)
+{
+	return file_of(bdev)->wwid.text[0] ? file_of(bdev)->wwid.text : NULL;
+}
 
 /* The block size is given even if it was detected, since the data is laid out in it. */
 static void describe_aio(const struct bdev *bdev, struct api_sink *sink)
@@ -20,6 +26,7 @@ static void describe_aio(const struct bdev *bdev, struct api_sink *sink)
 		.filename = file_of(bdev)->path,
 		.block_size = bdev->block_size,
 		.uuid = bdev->uuid,
+		.wwid = saved_wwid(bdev),
 		.readonly = bdev->read_only,
 		.fallocate = file_of(bdev)->fallocate_allowed,
 	};
@@ -34,6 +41,7 @@ static void describe_uring(const struct bdev *bdev, struct api_sink *sink)
 		.filename = file_of(bdev)->path,
 		.block_size = bdev->block_size,
 		.uuid = bdev->uuid,
+		.wwid = saved_wwid(bdev),
 	};
 
 	api_emit_bdev_uring_create(sink, &params);
@@ -60,6 +68,9 @@ static int close_file(void *argument)
 {
 	const struct file_device *device = argument;
 
+	if (device->bdev.volatile_cache && fdatasync(device->fd))
+		log_error("\"%s\" may have lost writes (%s); check its data", device->path,
+			  strerror(errno));
 	close(device->fd);
 	return 0;
 }
@@ -147,6 +158,7 @@ static struct file_device *allocate(const struct bdev_ops *ops,
 struct inspection {
 	struct file_device *device;
 	struct error *error;
+	const char *wwid;
 	uint64_t block_count;
 };
 
@@ -156,7 +168,8 @@ static int open_and_probe(void *argument)
 	struct file_device *device = inspection->device;
 	int rc = file_open(device, inspection->error);
 
-	if (rc || (rc = file_probe(device, inspection->error)))
+	if (rc || (rc = file_identify(device, inspection->wwid, inspection->error)) ||
+	    (rc = file_probe(device, inspection->error)))
 		return rc;
 	if (!uuid_is_set(device->bdev.uuid))
 		device->bdev.uuid = file_derive_uuid(device);
@@ -182,9 +195,9 @@ static const struct bdev *find_rival(const struct file_device *device)
 	return NULL;
 }
 
-static int open_await(struct file_device *device, struct error *error)
+static int open_await(struct file_device *device, const char *wwid, struct error *error)
 {
-	int rc = worker_run_await(open_and_probe, &(struct inspection){device, error}, error);
+	int rc = worker_run_await(open_and_probe, &(struct inspection){device, error, wwid}, error);
 	const struct bdev *rival = rc == -EBUSY ? find_rival(device) : NULL;
 
 	if (rival)
@@ -228,7 +241,8 @@ static int create_await(const struct bdev_ops *ops, struct file_engine *engine,
 	struct file_device *device = allocate(ops, params);
 	if (!device)
 		return error_no_memory(error);
-	if ((rc = open_await(device, error)) || (rc = nowait_join_await(engine, error))) {
+	if ((rc = open_await(device, params->wwid, error)) ||
+	    (rc = nowait_join_await(engine, error))) {
 		destroy_await(&device->bdev);
 		return error_prefix(error, rc, "bdev \"%s\": ", params->name);
 	}
@@ -253,6 +267,7 @@ int file_uring_create_await(const struct api_bdev_uring_create *params, struct e
 		.filename = params->filename,
 		.block_size = params->block_size,
 		.uuid = params->uuid,
+		.wwid = params->wwid,
 		.fallocate = true,
 	};
 

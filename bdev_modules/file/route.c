@@ -45,7 +45,10 @@ enum bdev_status file_submit(struct bdev_io *io)
 
 void file_note_sync_failure(struct file_device *device, int reason)
 {
-	if (atomic_compare_exchange_strong(&device->sync_failure, &(int){0}, reason))
+	/* A lack of memory would be retried, and this failure never ends. */
+	int kept = reason == -ENOMEM ? -EIO : reason;
+
+	if (atomic_compare_exchange_strong(&device->sync_failure, &(int){0}, kept))
 		log_error(
 			"bdev \"%s\": \"%s\" may have lost writes (%s), so every flush fails "
 			"from now on; repair the storage, create the bdev again and check its data",
@@ -78,15 +81,23 @@ enum bdev_status file_status(const struct bdev_io *io, int64_t result)
 	if (result == -ECANCELED)
 		return BDEV_ABORTED;
 
-	struct file_device *device = file_of(io->bdev);
+	const struct file_device *device = file_of(io->bdev);
 	int reason = (int)result;
-	enum bdev_status status = failure_status(reason);
 
 	log_error("bdev \"%s\": cannot %s %" PRIu64 " bytes at %" PRIu64 " of \"%s\": %s",
 		  io->bdev->name, verbs[io->op], bdev_io_bytes(io), bdev_io_offset(io),
 		  device->path, reason == FILE_ENDED ? "it has shrunk" : strerror(-reason));
+	return failure_status(reason);
+}
+
+enum bdev_status file_ring_status(const struct ring_outcome *outcome)
+{
+	struct file_device *device = file_of(outcome->io->bdev);
+	enum bdev_status status = file_status(outcome->io, outcome->result);
+
 	/* The sync inside such a write may have used up the kernel's one report of other losses. */
-	if (file_write_flags(io) && status == BDEV_FAILED && !device->bdev.synchronous)
-		file_note_sync_failure(device, reason);
+	if (UNLIKELY(status == BDEV_FAILED) && file_write_flags(outcome->io) &&
+	    !file_is_block_device(device))
+		file_note_sync_failure(device, (int)outcome->result);
 	return status;
 }

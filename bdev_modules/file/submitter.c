@@ -25,7 +25,7 @@ static bool reap(struct ring *ring)
 		if (ring_gave_up(&outcomes[i]))
 			pass_on(io, (int)outcomes[i].result);
 		else
-			bdev_complete_later(io, file_status(io, outcomes[i].result));
+			bdev_complete_later(io, file_ring_status(&outcomes[i]));
 	}
 	return count > 0;
 }

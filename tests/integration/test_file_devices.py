@@ -28,6 +28,7 @@ FUA = 1 << 30
 PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 22, 24, 38
 CAP_DAC_OVERRIDE = 1
 IO_URING_SETUP, IO_URING_ENTER = 425, 426  # The same on every architecture.
+FDATASYNC = {"x86_64": 75}.get(os.uname().machine, 83)
 
 libc = ctypes.CDLL(None)
 
@@ -250,6 +251,35 @@ def test_flush_and_fua_reach_the_disk(daemon, engine, storage, connect, kind):
     assert flushes_for(replace(zeroes, dwords=(*zeroes.dwords[:2], zeroes.dwords[2] | FUA))) > 0
 
 
+@pytest.mark.parametrize("ending", ["delete", "stop"])
+def test_closing_a_device_flushes_it(daemon, storage, connect, ending):
+    folder, disk = storage.ext4()
+    AIO.create(daemon, image(folder, data=noise(MIB)))
+    connect(daemon)[1].write(1, 0, noise(4096))
+    before = flushes_seen_by(disk)
+    if ending == "delete":
+        AIO.delete(daemon)
+    else:
+        daemon.stop()
+    assert flushes_seen_by(disk) > before
+
+
+def test_a_flush_that_lacks_memory_fails_and_does_not_hang(start_daemon, storage, connect):
+    daemon = start_daemon(preexec=forbid_system_call(FDATASYNC, errno.ENOMEM))
+    AIO.create(daemon, storage.medium("disk"))
+    assert connect(daemon)[1].execute(commands.flush(1)).status == Status.WRITE_FAULT
+
+
+def test_a_failed_fua_write_that_synced_nothing_spares_later_flushes(daemon, storage, connect):
+    path = storage.medium("buffered")
+    AIO.create(daemon, path)
+    _, queue = connect(daemon)
+    run("chattr", "+i", path)
+    assert queue.execute(commands.write(1, 0, noise(512), fua=True)).status == Status.WRITE_FAULT
+    run("chattr", "-i", path)
+    queue.run(commands.flush(1))
+
+
 def test_flushes_keep_failing_once_the_kernel_has_dropped_data(daemon, engine, storage, connect):
     folder = storage.mount("-ttmpfs", "-osize=1m", "none")
     ballast = image(folder, MIB, "ballast", noise(MIB))
@@ -388,6 +418,28 @@ def test_a_disks_uuid_follows_the_link_that_named_it(daemon, storage):
         AIO.delete(daemon)
         link.unlink()
     assert len(identities) == 1
+
+
+def test_a_saved_disk_is_refused_when_another_has_taken_its_name(start_daemon, engine, storage):
+    disk, sysfs = storage.medium("block"), storage.folder()
+    number = disk.stat().st_rdev
+    wwid = sysfs / f"{os.major(number)}:{os.minor(number)}" / "wwid"
+    wwid.parent.mkdir()
+    wwid.write_bytes(b"t10.ATA  First\xff\n")
+    cover = f'mount --bind {sysfs} /sys/dev/block && exec "$@"'
+    daemon = start_daemon(prefix=["unshare", "--mount", "sh", "-c", cover, "sh"])
+    bdev = engine.create(daemon, disk)
+    calls = daemon.rpc.framework_get_config(name="bdev")
+    (saved,) = [call["params"] for call in calls if call["method"].endswith("_create")]
+    del saved["filename"]
+    engine.delete(daemon)
+    assert engine.create(daemon, disk, **saved)["uuid"] == bdev["uuid"]
+    engine.delete(daemon)
+
+    wwid.write_text("naa.5000\n")
+    message = engine.refusal(daemon, disk, errno.ENXIO, **saved)
+    assert 'has the WWID "naa.5000", not "t10.ATA  First_"' in message
+    assert engine.create(daemon, disk)["uuid"] != bdev["uuid"]
 
 
 def test_the_uuid_differs_between_machines(start_daemon, storage):

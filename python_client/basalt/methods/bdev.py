@@ -218,6 +218,7 @@ class BdevMethods(Connection):
         filename: str,
         block_size: int | None = None,
         uuid: str | None = None,
+        wwid: str | None = None,
         readonly: bool | None = None,
         fallocate: bool | None = None,
         nowait: bool | None = None,
@@ -229,6 +230,8 @@ class BdevMethods(Connection):
             filename: The path of a file or a block device, as the daemon sees it.
             block_size: Bytes in a block; 0 detects it. Default: 0.
             uuid: Its UUID. Left out, the daemon chooses one.
+            wwid: Refuse the disk unless it has this WWID. Saved configurations carry it. SPDK lacks
+                it.
             readonly: Refuse writes. Default: false.
             fallocate: Deallocate and zero blocks with fallocate(2). Default: true.
             nowait: Unused: accepted for SPDK's clients, and has no effect.
@@ -264,6 +267,7 @@ class BdevMethods(Connection):
         filename: str,
         block_size: int | None = None,
         uuid: str | None = None,
+        wwid: str | None = None,
     ) -> str:
         """Serve a file or a block device through io_uring.
 
@@ -272,6 +276,8 @@ class BdevMethods(Connection):
             filename: The path of a file or a block device, as the daemon sees it.
             block_size: Bytes in a block; 0 detects it. Default: 0.
             uuid: Its UUID. Left out, the daemon chooses one.
+            wwid: Refuse the disk unless it has this WWID. Saved configurations carry it. SPDK lacks
+                it.
 
         Returns:
             The bdev's name.
