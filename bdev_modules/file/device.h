@@ -89,7 +89,6 @@ struct uuid file_derive_uuid(const struct file_device *device);
 enum bdev_status file_submit(struct bdev_io *io);
 /* The status for a result in bytes or a negative errno. Logs a failure. Any thread may call it. */
 enum bdev_status file_status(const struct bdev_io *io, int64_t result);
-enum bdev_status file_ring_status(const struct ring_outcome *outcome);
 /* Makes this and every later flush fail. */
 void file_note_sync_failure(struct file_device *device, int reason);
 

@@ -77,7 +77,7 @@ static bool reap(struct poller *poller)
 			pass_on(io, (int)outcomes[i].result);
 		} else {
 			share_of(io)->in_use--;
-			bdev_complete(io, file_ring_status(&outcomes[i]));
+			bdev_complete(io, file_status(io, outcomes[i].result));
 		}
 	}
 	return count > 0;

@@ -89,15 +89,3 @@ enum bdev_status file_status(const struct bdev_io *io, int64_t result)
 		  device->path, reason == FILE_ENDED ? "it has shrunk" : strerror(-reason));
 	return failure_status(reason);
 }
-
-enum bdev_status file_ring_status(const struct ring_outcome *outcome)
-{
-	struct file_device *device = file_of(outcome->io->bdev);
-	enum bdev_status status = file_status(outcome->io, outcome->result);
-
-	/* The sync inside such a write may have used up the kernel's one report of other losses. */
-	if (UNLIKELY(status == BDEV_FAILED) && file_write_flags(outcome->io) &&
-	    !file_is_block_device(device))
-		file_note_sync_failure(device, (int)outcome->result);
-	return status;
-}

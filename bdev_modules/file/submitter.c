@@ -14,6 +14,17 @@ static void pass_on(struct bdev_io *io, int reason)
 	crew_add(&file_of(io->bdev)->workers, io);
 }
 
+static void finish(struct bdev_io *io, int64_t result)
+{
+	struct file_device *device = file_of(io->bdev);
+	enum bdev_status status = file_status(io, result);
+
+	/* The sync inside such a write may have used up the kernel's one report of other losses. */
+	if (status == BDEV_FAILED && file_write_flags(io) && !file_is_block_device(device))
+		file_note_sync_failure(device, (int)result);
+	bdev_complete_later(io, status);
+}
+
 static bool reap(struct ring *ring)
 {
 	struct ring_outcome outcomes[RING_BATCH];
@@ -25,7 +36,7 @@ static bool reap(struct ring *ring)
 		if (ring_gave_up(&outcomes[i]))
 			pass_on(io, (int)outcomes[i].result);
 		else
-			bdev_complete_later(io, file_ring_status(&outcomes[i]));
+			finish(io, outcomes[i].result);
 	}
 	return count > 0;
 }
