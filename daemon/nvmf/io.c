@@ -79,6 +79,14 @@ static enum bdev_status submit(struct nvmf_request *request, enum bdev_op op,
 	return bdev_submit(io);
 }
 
+/* The command runs again in a later turn, after those that already wait. */
+static enum nvme_status give_way(struct nvmf_request *request)
+{
+	nvmf_request_wait(request);
+	nvmf_queue_resume(request->queue);
+	return NVME_PENDING;
+}
+
 static bool is_within(const struct bdev *bdev, uint64_t first_block, uint64_t block_count)
 {
 	uint64_t size = LOAD_RELAXED(&bdev->block_count);
@@ -126,11 +134,8 @@ static enum nvme_status read_blocks(struct nvmf_request *request)
 		return read_blocks(request);
 	}
 	if (UNLIKELY(queue->congested ||
-		     (!TAILQ_EMPTY(&queue->waiting) && request->state != NVMF_REQUEST_WAITING))) {
-		nvmf_request_wait(request);
-		nvmf_queue_resume(request->queue);
-		return NVME_PENDING;
-	}
+		     (!TAILQ_EMPTY(&queue->waiting) && request->state != NVMF_REQUEST_WAITING)))
+		return give_way(request);
 	if (!request->buffer) {
 		request->data.iov_base = (void *)bdev_borrow(io->bdev, io->first_block,
 							     io->block_count, queue->stable_data);
@@ -186,11 +191,8 @@ static enum nvme_status deallocate(struct nvmf_request *request)
 		if (!is_within(io->bdev, le64toh(ranges[i].slba), le32toh(ranges[i].nlb)))
 			return NVME_OUT_OF_RANGE;
 	for (uint64_t blocks = 0; request->step < count; request->step++) {
-		if (blocks >= DEALLOCATION_TURN_BYTES / io->bdev->block_size) {
-			nvmf_request_wait(request);
-			nvmf_queue_resume(request->queue);
-			return NVME_PENDING;
-		}
+		if (blocks >= DEALLOCATION_TURN_BYTES / io->bdev->block_size)
+			return give_way(request);
 		io->first_block = le64toh(ranges[request->step].slba);
 		io->block_count = le32toh(ranges[request->step].nlb);
 		io->fua = LOAD_RELAXED(&request->queue->controller->write_through);
