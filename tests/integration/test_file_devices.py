@@ -56,6 +56,18 @@ def open_flags(daemon, path):
     return int(re.search(r"flags:\s+(\d+)", details)[1], 8)
 
 
+def covering(path, substitute):
+    """A command prefix under which the daemon alone sees the substitute at that path."""
+    return [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount --bind {substitute} {path} && exec "$@"',
+        "sh",
+    ]
+
+
 def forbid_system_call(number, error):
     """Returns a function that installs a seccomp filter, as a container runtime would."""
     load_number, jump_if_equal, give = 0x20, 0x15, 0x06
@@ -426,8 +438,7 @@ def test_a_saved_disk_is_refused_when_another_has_taken_its_name(start_daemon, e
     wwid = sysfs / f"{os.major(number)}:{os.minor(number)}" / "wwid"
     wwid.parent.mkdir()
     wwid.write_bytes(b"t10.ATA  First\xff\n")
-    cover = f'mount --bind {sysfs} /sys/dev/block && exec "$@"'
-    daemon = start_daemon(prefix=["unshare", "--mount", "sh", "-c", cover, "sh"])
+    daemon = start_daemon(prefix=covering("/sys/dev/block", sysfs))
     bdev = engine.create(daemon, disk)
     calls = daemon.rpc.framework_get_config(name="bdev")
     (saved,) = [call["params"] for call in calls if call["method"].endswith("_create")]
@@ -447,9 +458,8 @@ def test_the_uuid_differs_between_machines(start_daemon, storage):
         pytest.skip("needs root, and a machine ID to cover")
     path = storage.medium("tmpfs")
     other_id = image(storage.folder(), 32, "machine-id", uuid.uuid4().hex.encode())
-    cover = f'mount --bind {other_id} /etc/machine-id && exec "$@"'
     here = start_daemon()
-    elsewhere = start_daemon(prefix=["unshare", "--mount", "sh", "-c", cover, "sh"])
+    elsewhere = start_daemon(prefix=covering("/etc/machine-id", other_id))
 
     first, second = (AIO.create(each, path, readonly=True)["uuid"] for each in (here, elsewhere))
     assert first != second
