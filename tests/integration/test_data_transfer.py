@@ -110,7 +110,7 @@ def test_the_transports_options_reach_the_host(daemon, serve):
     assert read.sq_head is not None
 
 
-def test_zero_copy_sends_carry_the_right_data(daemon, serve, nvme_load):
+def test_data_is_right_with_the_zero_copy_option_set(daemon, serve, nvme_load):
     daemon.rpc.sock_impl_set_options(impl_name="posix", enable_zerocopy_send_server=True)
     figures = nvme_load(serve(daemon).export, "-V", "-M", 50, "-o", 128 * KIB, "-q", 16)
     assert (figures["errors"], figures["miscompares"]) == (0, 0)

@@ -86,9 +86,9 @@ class SockImplSetOptions(TypedDict):
     send_buf_size: NotRequired[int]
     # Acknowledge received data at once.
     enable_quickack: NotRequired[bool]
-    # Let the target send without copying.
+    # Kept and reported, but has no effect.
     enable_zerocopy_send_server: NotRequired[bool]
-    # Copy any send of fewer bytes than this.
+    # Kept and reported, but has no effect.
     zerocopy_threshold: NotRequired[int]
     # Kept and reported, but has no effect.
     enable_recv_pipe: NotRequired[bool]
