@@ -1,5 +1,6 @@
 """Starting, the command line, the RPC socket, the log, and stopping."""
 
+import contextlib
 import json
 import os
 import re
@@ -68,10 +69,24 @@ def test_an_ordinary_user_serves_a_disk_from_the_default_socket(build, folder, s
     assert queue.read(1, 0, 65536) == noise(65536)
 
 
+@pytest.fixture
+def free_hugepages():
+    """Reserves hugepages for one test, where the machine has too few."""
+    needed = 16
+    with contextlib.ExitStack() as undo:
+        pool = Path("/proc/sys/vm/nr_hugepages")
+        if kib_field("/proc/meminfo", "HugePages_Free") < needed and os.access(pool, os.W_OK):
+            before = pool.read_text()
+            pool.write_text(str(int(before) + needed))
+            undo.callback(pool.write_text, before)
+        if kib_field("/proc/meminfo", "HugePages_Free") < needed:
+            pytest.skip(f"needs {needed} free hugepages, or the right to reserve them")
+        yield
+
+
+@pytest.mark.usefixtures("free_hugepages")
 @pytest.mark.parametrize("flags", [(), ("--no-huge",)], ids=["default", "no-huge"])
 def test_free_hugepages_are_used_unless_declined(start_daemon, flags):
-    if kib_field("/proc/meminfo", "HugePages_Free") < 16:
-        pytest.skip("needs 16 free hugepages")
     daemon = start_daemon(*flags)
     daemon.rpc.bdev_malloc_create(num_blocks=16 * MIB // 512, block_size=512)
     huge_kib = kib_field(f"/proc/{daemon.pid}/status", "HugetlbPages")
