@@ -8,10 +8,12 @@
 #include "bdev/module.h"
 #include "core/iov.h"
 #include "core/memory.h"
+#include "core/stream.h"
 #include "core/worker.h"
 
 /* The block layer zeroes anything longer, a step each turn. */
 enum { INLINE_ZEROING_BYTES = 128 * KIB };
+enum { PREFETCH_BYTES = 512 };
 
 struct ram_disk {
 	struct bdev bdev;
@@ -32,7 +34,8 @@ static enum bdev_status submit(struct bdev_io *io)
 		iov_scatter(io->iov, io->iov_count, memory);
 		return BDEV_OK;
 	case BDEV_WRITE:
-		iov_gather(memory, io->iov, io->iov_count);
+		for (unsigned int i = 0; i < io->iov_count; memory += io->iov[i++].iov_len)
+			stream_copy(memory, io->iov[i].iov_base, io->iov[i].iov_len);
 		return BDEV_OK;
 	case BDEV_COMPARE:
 		return iov_equal(io->iov, io->iov_count, memory) ? BDEV_OK : BDEV_MISCOMPARE;
@@ -49,7 +52,13 @@ static enum bdev_status submit(struct bdev_io *io)
 
 static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool stable)
 {
-	return stable ? NULL : memory_at(bdev, offset);
+	const char *memory = memory_at(bdev, offset);
+
+	/* The loan is used later in the turn. The processor fetches the rest once that has begun.
+	 */
+	for (size_t at = 0; at < MIN(bytes, (size_t)PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+		__builtin_prefetch(memory + at, 0, 2);
+	return stable ? NULL : memory;
 }
 
 static void describe(const struct bdev *bdev, struct api_sink *sink)

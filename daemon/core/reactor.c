@@ -5,6 +5,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "core/stream.h"
+
 /* Waking costs about as much as this much polling, so a shorter sleep was not worth taking. */
 enum { LONGEST_SPIN_US = 50, SHORTEST_SPIN_US = 2 };
 
@@ -176,6 +178,7 @@ static void run_deferred(struct reactor *reactor)
 	while ((deferred = TAILQ_FIRST(&reactor->deferred))) {
 		TAILQ_REMOVE(&reactor->deferred, deferred, link);
 		deferred->queued = false;
+		stream_settle();
 		deferred->run(deferred);
 	}
 }

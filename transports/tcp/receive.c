@@ -19,7 +19,7 @@ enum {
 	LOOK_AHEAD_BYTES = 4 * KIB,
 };
 
-static _Alignas(PAGE_BYTES) uint8_t turn_buffers[REACTORS_MAX][TURN_BYTES];
+static _Alignas(PAGE_BYTES) uint8_t turn_buffers[REACTORS_MAX][2 * TURN_BYTES];
 
 /* The bytes that have come and are not yet used. */
 struct input {
@@ -105,6 +105,21 @@ static bool continue_data(struct input *input)
 	return true;
 }
 
+/*
+ * Asks once more for the end of long data, so that a device can take all of it from the reactor's
+ * buffer, which is in the cache. Errors are left for the next turn to find.
+ */
+static void top_up(struct input *input, size_t wanted)
+{
+	const uint8_t *limit = turn_buffers[this_reactor->index] + sizeof(*turn_buffers);
+
+	if (wanted < LONG_DATA_BYTES || wanted > (size_t)(limit - input->at))
+		return;
+
+	ssize_t got = recv(input->connection->watch.fd, input->end, wanted - available(input), 0);
+	input->end += MAX(got, 0);
+}
+
 /* The input is at a PDU's data, which belongs `offset` into a command's `total`. */
 static bool take_data(struct input *input, struct nvmf_request *request, uint32_t offset,
 		      uint32_t bytes, size_t total)
@@ -112,7 +127,11 @@ static bool take_data(struct input *input, struct nvmf_request *request, uint32_
 	struct tcp_connection *connection = input->connection;
 	struct tcp_receiver *receiver = &connection->receiver;
 
-	if (LIKELY(bytes == total && available(input) >= bytes + connection->data_digest_bytes)) {
+	size_t wanted = bytes + connection->data_digest_bytes;
+
+	if (bytes == total && available(input) < wanted)
+		top_up(input, wanted);
+	if (LIKELY(bytes == total && available(input) >= wanted)) {
 		input->at += bytes;
 		finish_data(input, request, input->at - bytes, bytes);
 		return true;
