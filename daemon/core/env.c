@@ -200,7 +200,7 @@ int env_start(const struct env_options *options, struct error *error)
 	if ((rc = start_dpdk(error)))
 		return rc;
 
-	memory_use_hugepages(!options->no_hugepages);
+	memory_start(!options->no_hugepages);
 	buffer_bytes_per_reactor = options->buffer_bytes ? options->buffer_bytes / reactor_count
 							 : DEFAULT_BUFFER_BYTES_PER_REACTOR;
 	reactor_adopt(&control_reactor);

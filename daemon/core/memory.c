@@ -18,16 +18,18 @@ static bool use_hugepages;
 /* Granted to creations still under way, and so perhaps not yet counted by the kernel. */
 static atomic_size_t promised_bytes;
 
-void memory_use_hugepages(bool use)
+/* Never written, so every page of it is the kernel's one zero page. */
+static _Alignas(PAGE_BYTES) char zeroes[ZERO_BYTES + PAGE_BYTES];
+
+void memory_start(bool hugepages)
 {
-	use_hugepages = use;
+	use_hugepages = hugepages;
+	/* A copy reads ahead into the next page, and takes twice as long if that is not mapped. */
+	madvise(zeroes, sizeof(zeroes), MADV_POPULATE_READ);
 }
 
 const void *memory_zeroes(void)
 {
-	/* Never written, so every page of it is the kernel's one zero page. */
-	static _Alignas(PAGE_BYTES) char zeroes[ZERO_BYTES];
-
 	return zeroes;
 }
 

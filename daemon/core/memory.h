@@ -4,7 +4,7 @@
 
 #include "core/util.h"
 
-void memory_use_hugepages(bool use);
+void memory_start(bool hugepages);
 
 /* One private huge page's worth, or NULL. Never blocks for long. */
 void *memory_map_slab(void);

@@ -31,7 +31,7 @@ static void a_lack_of_hugepages_spares_the_mappings_of_other_threads(void **stat
 	size_t lost = 0;
 	int granted = 0;
 
-	memory_use_hugepages(true);
+	memory_start(true);
 	assert_int_equal(pthread_create(&thread, NULL, map_and_check, &lost), 0);
 	for (int i = 0; i < 3000; i++)
 		granted += shared_memory_create(&memory, TOO_MANY_BYTES, -1) != -ENOMEM;
