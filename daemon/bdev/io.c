@@ -105,7 +105,7 @@ static void complete_now(struct message *message)
 void bdev_complete_later(struct bdev_io *io, enum bdev_status status)
 {
 	io->late_status = status;
-	io->late_completion.run = complete_now;
+	io->late_completion = (struct message){.run = complete_now, .batched = true};
 	reactor_send(io->channel->reactor, &io->late_completion);
 }
 

@@ -237,8 +237,11 @@ static bool run_messages(struct reactor *reactor)
 		struct message *message = oldest;
 
 		oldest = message->next;
+
+		bool row_goes_on = message->batched && oldest && oldest->batched;
 		message->run(message);
-		run_deferred(reactor);
+		if (!row_goes_on)
+			run_deferred(reactor);
 	}
 	return true;
 }

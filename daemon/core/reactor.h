@@ -19,6 +19,7 @@ enum { REACTORS_MAX = 127, REACTOR_EVENT_BATCH = 64 };
 struct message {
 	struct message *next;
 	void (*run)(struct message *message);
+	bool batched; /* a row of these counts as one callback, so one send can answer them all */
 };
 
 /* Runs when the current callback has returned, before the reactor does anything else. */
