@@ -38,12 +38,12 @@ static void close_context(struct ring *ring)
 	io_destroy(ring->aio);
 }
 
-static void prepare(struct iocb *iocb, struct bdev_io *io, int flags)
+static void prepare(struct iocb *iocb, struct bdev_io *io)
 {
 	int fd = file_of(io->bdev)->fd;
 	long long offset = (long long)bdev_io_offset(io);
+	int flags = file_ring_flags(io);
 
-	flags |= file_write_flags(io);
 	if (io->op == BDEV_READ)
 		io_prep_preadv2(iocb, fd, io->iov, (int)io->iov_count, offset, flags);
 	else
@@ -51,14 +51,14 @@ static void prepare(struct iocb *iocb, struct bdev_io *io, int flags)
 	iocb->data = io;
 }
 
-static int submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count, int flags)
+static int submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count)
 {
 	struct iocb iocbs[RING_BATCH]; /* the kernel copies them */
 	struct iocb *list[RING_BATCH];
 
 	for (unsigned int i = 0; i < count; i++) {
 		list[i] = &iocbs[i];
-		prepare(list[i], ios[i], flags);
+		prepare(list[i], ios[i]);
 		io_set_eventfd(list[i], ring->event_fd);
 	}
 	return io_submit(ring->aio, count, list);

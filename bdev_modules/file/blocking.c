@@ -155,5 +155,5 @@ static void *run(void *crew)
 
 void workers_init(struct file_device *device)
 {
-	crew_init(&device->workers, run, MOST_WORKERS);
+	crew_init(&device->workers, run, bdev_complete_later, MOST_WORKERS);
 }

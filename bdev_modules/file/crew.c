@@ -1,25 +1,22 @@
 #include "bdev_modules/file/crew.h"
 
 #include <string.h>
-#include <sys/eventfd.h>
 #include <time.h>
 
-#include "bdev/module.h"
 #include "core/log.h"
 #include "core/worker.h"
 
 enum { IDLE_SECONDS = 2 };
 
-static_assert(sizeof(struct crew_entry) <= sizeof(((struct bdev_io *)0)->scratch), "it fits");
-
-void crew_init(struct crew *crew, void *(*run)(void *crew), unsigned int most_threads)
+void crew_init(struct crew *crew, void *(*run)(void *crew),
+	       void (*drop)(struct bdev_io *io, enum bdev_status status), unsigned int most_threads)
 {
 	*crew = (struct crew){
 		.run = run,
+		.drop = drop,
 		.most_threads = most_threads,
 		.lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
 		.arrived = PTHREAD_COND_INITIALIZER,
-		.doorbell_fd = -1,
 	};
 	TAILQ_INIT(&crew->waiting);
 }
@@ -69,35 +66,44 @@ static void start_thread(struct crew *crew)
 		  strerror(-rc));
 	pthread_mutex_lock(&crew->lock);
 	while (crew->threads == 1 && crew->waiting_count)
-		bdev_complete_later(remove_first(crew), BDEV_NO_MEMORY);
+		crew->drop(remove_first(crew), BDEV_NO_MEMORY);
 	leave_and_unlock(crew);
 }
 
-void crew_add(struct crew *crew, struct bdev_io *io)
+void crew_enqueue(struct crew *crew, struct bdev_io *io)
 {
 	struct crew_entry *entry = crew_entry_of(io);
 
 	if (LOAD_RELAXED(&entry->aborted)) {
-		bdev_complete_later(io, BDEV_ABORTED);
+		crew->drop(io, BDEV_ABORTED);
 		return;
 	}
 	pthread_mutex_lock(&crew->lock);
 	TAILQ_INSERT_TAIL(&crew->waiting, entry, link);
 	STORE_RELAXED(&entry->waits_for, crew);
+	crew->waiting_count++;
+	pthread_mutex_unlock(&crew->lock);
+}
 
-	bool has_taker = ++crew->waiting_count <= crew->idle_threads;
-	bool hire = !has_taker && crew->threads < crew->most_threads;
+void crew_rouse(struct crew *crew)
+{
+	pthread_mutex_lock(&crew->lock);
+	bool wake = crew->waiting_count && crew->idle_threads;
+	bool hire = crew->waiting_count > crew->idle_threads && crew->threads < crew->most_threads;
 
 	crew->threads += hire;
-	if (has_taker)
-		pthread_cond_signal(&crew->arrived);
-	/* Under the lock, since the thread closes the descriptor when it has left. */
-	if (crew->doorbell_fd >= 0)
-		eventfd_write(crew->doorbell_fd, 1);
-	crew->doorbell_fd = -1;
 	pthread_mutex_unlock(&crew->lock);
+	/* Outside the lock, since a thread on our own core may run at once and want it. */
+	if (wake)
+		pthread_cond_signal(&crew->arrived);
 	if (hire)
 		start_thread(crew);
+}
+
+void crew_add(struct crew *crew, struct bdev_io *io)
+{
+	crew_enqueue(crew, io);
+	crew_rouse(crew);
 }
 
 void crew_abort(struct bdev_io *io)
@@ -110,7 +116,7 @@ void crew_abort(struct bdev_io *io)
 		return;
 	pthread_mutex_lock(&crew->lock);
 	if (LOAD_RELAXED(&entry->waits_for) == crew)
-		bdev_complete_later(remove_entry(crew, entry), BDEV_ABORTED);
+		crew->drop(remove_entry(crew, entry), BDEV_ABORTED);
 	pthread_mutex_unlock(&crew->lock);
 }
 
@@ -122,7 +128,6 @@ struct bdev_io *crew_next(struct crew *crew)
 	clock_gettime(CLOCK_MONOTONIC, &deadline);
 	deadline.tv_sec += IDLE_SECONDS;
 	pthread_mutex_lock(&crew->lock);
-	crew->doorbell_fd = -1;
 	crew->idle_threads++;
 	while (!crew->waiting_count && !crew->dismisser && rc == 0)
 		rc = pthread_cond_clockwait(&crew->arrived, &crew->lock, CLOCK_MONOTONIC,
@@ -137,14 +142,13 @@ struct bdev_io *crew_next(struct crew *crew)
 	return io;
 }
 
-unsigned int crew_take(struct crew *crew, struct bdev_io **ios, unsigned int most, int doorbell_fd)
+unsigned int crew_take(struct crew *crew, struct bdev_io **ios, unsigned int most)
 {
 	unsigned int count = 0;
 
 	pthread_mutex_lock(&crew->lock);
 	while (count < most && crew->waiting_count)
 		ios[count++] = remove_first(crew);
-	crew->doorbell_fd = count < most ? doorbell_fd : -1;
 	pthread_mutex_unlock(&crew->lock);
 	return count;
 }

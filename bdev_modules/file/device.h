@@ -3,8 +3,8 @@
  * it, and one that the kernel turns down or cuts short is repeated whole in a later one:
  *
  *   1. a plain system call on the reactor, if the file is in memory (blocking.c);
- *   2. the reactor's ring, for a block device that honours RWF_NOWAIT (nowait.c);
- *   3. the ring of the device's submitter thread, for any other direct I/O (submitter.c);
+ *   2. the reactor's ring, for a block device that honours RWF_NOWAIT (lane.c);
+ *   3. the same ring, but submitted by a helper thread, for any other direct I/O (lane.c);
  *   4. a plain system call on one of the device's workers, as for all else (blocking.c).
  *
  * No file on a disk takes the second way, because file systems wait whatever RWF_NOWAIT says, in
@@ -22,6 +22,18 @@
 /* The result of a transfer that meets the end of the file. No read or write gives it otherwise. */
 enum { FILE_ENDED = -ERANGE };
 
+/* Owned by its reactor, and shared by all of an engine's devices. */
+struct reactor_ring {
+	_Alignas(CACHE_LINE_BYTES) struct ring ring;
+	unsigned int slots_taken;
+	struct deferred submission;
+	struct poller poller;
+	struct watch watch;
+	int watch_result;
+	unsigned int staged_count;
+	struct bdev_io *staged[RING_BATCH];
+};
+
 /* An engine and its ring on each reactor, which exist while it has devices. */
 struct file_engine {
 	const struct ring_engine *rings;
@@ -30,17 +42,37 @@ struct file_engine {
 	struct reactor_ring *by_reactor;
 };
 
-/* One reactor's count of one device's I/O in its ring. */
-struct ring_share {
-	_Alignas(CACHE_LINE_BYTES) unsigned int in_use;
+/* One reactor's way to one device. */
+struct file_lane {
+	/* Fixed. */
+	_Alignas(CACHE_LINE_BYTES) struct file_device *device;
+	struct reactor *reactor;
+
+	/* Owned by the reactor. */
+	unsigned int slots_taken;
+	TAILQ_HEAD(, crew_entry) backlog; /* waits for a slot */
+	struct deferred rousing;
+
+	struct crew submitter;
 };
+
+/* An I/O's scratch space. */
+struct file_io {
+	struct crew_entry entry;
+	bool in_backlog;
+	bool may_block; /* so a helper submits it */
+	int refused_with;
+	struct message refusal;
+};
+
+static_assert(sizeof(struct file_io) <= sizeof(((struct bdev_io *)0)->scratch), "it fits");
 
 struct file_device {
 	/* Fixed once registered. */
 	struct bdev bdev;
 	struct file_engine *engine;
-	struct ring_share *shares;
-	char *path; /* as it was given, made absolute */
+	struct file_lane *lanes; /* one for each reactor */
+	char *path;		 /* as it was given, made absolute */
 	struct stat status;
 	struct line wwid; /* with any partition's number; "" if there is none */
 	int fd;
@@ -50,7 +82,6 @@ struct file_device {
 	bool direct;
 
 	atomic_bool nowait; /* a reactor may submit to it */
-	struct crew submitter;
 	struct crew workers;
 
 	pthread_mutex_t sync_lock;
@@ -68,9 +99,21 @@ static inline bool file_is_block_device(const struct file_device *device)
 	return S_ISBLK(device->status.st_mode);
 }
 
-static inline int file_write_flags(const struct bdev_io *io)
+static inline struct file_io *file_io_of(struct bdev_io *io)
 {
-	return io->op == BDEV_WRITE && io->fua ? RWF_DSYNC : 0;
+	return (struct file_io *)io->scratch;
+}
+
+static inline struct reactor_ring *file_ring_of(const struct file_lane *lane)
+{
+	return &lane->device->engine->by_reactor[lane->reactor->index];
+}
+
+/* As for preadv2(). */
+static inline int file_ring_flags(struct bdev_io *io)
+{
+	return (io->op == BDEV_WRITE && io->fua ? RWF_DSYNC : 0) |
+	       (file_io_of(io)->may_block ? 0 : RWF_NOWAIT);
 }
 
 /* Setting up. All of these block, so they run on workers. */
@@ -92,12 +135,20 @@ enum bdev_status file_status(const struct bdev_io *io, int64_t result);
 /* Makes this and every later flush fail. */
 void file_note_sync_failure(struct file_device *device, int reason);
 
-int nowait_join_await(struct file_engine *engine, struct error *error);
-void nowait_leave_await(struct file_engine *engine);
-/* False if the device has had its share of the ring. */
-bool nowait_submit(struct bdev_io *io);
+int engine_join_await(struct file_engine *engine, struct error *error);
+void engine_leave_await(struct file_engine *engine);
 
-void submitter_init(struct file_device *device);
+/* These run on a reactor. */
+void lanes_attach(struct reactor_ring *here);
+void lane_submit(struct bdev_io *io);
+void lane_abort(struct bdev_io *io);
+
+void lane_init(struct file_lane *lane, struct file_device *device, struct reactor *reactor);
+/* From any thread: the I/O has a slot in the ring, but has not reached the kernel. */
+void lane_hand_back(struct bdev_io *io, int reason);
+
+void submitter_init(struct file_lane *lane);
+void submitter_add(struct file_lane *lane, struct bdev_io *io);
 
 void workers_init(struct file_device *device);
 /* Reads or writes all of it. Returns 0 or a negative errno. */

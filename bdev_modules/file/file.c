@@ -79,15 +79,15 @@ static void destroy_await(struct bdev *bdev)
 {
 	struct file_device *device = file_of(bdev);
 
-	/* In this order, since the submitter passes I/O to the workers. */
-	crew_dismiss_await(&device->submitter);
+	for (unsigned int i = 0; i < reactor_count; i++)
+		crew_dismiss_await(&device->lanes[i].submitter);
 	crew_dismiss_await(&device->workers);
 	if (device->fd >= 0 && worker_run_await(close_file, device, &(struct error){0}))
 		close_file(device);
 	if (device->engine)
-		nowait_leave_await(device->engine);
+		engine_leave_await(device->engine);
 	pthread_mutex_destroy(&device->sync_lock);
-	free(device->shares);
+	free(device->lanes);
 	free(device->path);
 	free(device);
 }
@@ -96,7 +96,7 @@ const struct bdev_ops file_aio_ops = {
 	.product_name = "AIO disk",
 	.method_prefix = "bdev_aio",
 	.submit = file_submit,
-	.abort = crew_abort,
+	.abort = lane_abort,
 	.describe = describe_aio,
 	.report = report_aio,
 	.destroy_await = destroy_await,
@@ -106,7 +106,7 @@ const struct bdev_ops file_uring_ops = {
 	.product_name = "URING bdev",
 	.method_prefix = "bdev_uring",
 	.submit = file_submit,
-	.abort = crew_abort,
+	.abort = lane_abort,
 	.describe = describe_uring,
 	.report = report_uring,
 	.destroy_await = destroy_await,
@@ -127,13 +127,12 @@ static struct file_device *allocate(const struct bdev_ops *ops,
 				    const struct api_bdev_aio_create *params)
 {
 	struct file_device *device = malloc(sizeof(*device));
-	size_t share_bytes = reactor_count * sizeof(struct ring_share);
-	struct ring_share *shares = aligned_alloc(CACHE_LINE_BYTES, share_bytes);
+	struct file_lane *lanes = aligned_alloc(CACHE_LINE_BYTES, reactor_count * sizeof(*lanes));
 	char *path = absolute_path(params->filename);
 
-	if (!device || !shares || !path) {
+	if (!device || !lanes || !path) {
 		free(device);
-		free(shares);
+		free(lanes);
 		free(path);
 		return NULL;
 	}
@@ -143,14 +142,15 @@ static struct file_device *allocate(const struct bdev_ops *ops,
 		.bdev.read_only = params->readonly,
 		.bdev.numa_node = -1,
 		.bdev.uuid = params->uuid,
-		.shares = memset(shares, 0, share_bytes),
+		.lanes = lanes,
 		.path = path,
 		.fd = -1,
 		.block_size_given = params->block_size != 0,
 		.fallocate_allowed = params->fallocate,
 		.sync_lock = PTHREAD_MUTEX_INITIALIZER,
 	};
-	submitter_init(device);
+	for (unsigned int i = 0; i < reactor_count; i++)
+		lane_init(&lanes[i], device, &reactors[i]);
 	workers_init(device);
 	return device;
 }
@@ -242,7 +242,7 @@ static int create_await(const struct bdev_ops *ops, struct file_engine *engine,
 	if (!device)
 		return error_no_memory(error);
 	if ((rc = open_await(device, params->wwid, error)) ||
-	    (rc = nowait_join_await(engine, error))) {
+	    (rc = engine_join_await(engine, error))) {
 		destroy_await(&device->bdev);
 		return error_prefix(error, rc, "bdev \"%s\": ", params->name);
 	}

@@ -23,33 +23,22 @@ int ring_open(struct ring *ring, const struct ring_engine *engine, unsigned int 
 
 void ring_close(struct ring *ring)
 {
-	assert(ring->in_flight == 0);
 	ring->engine->close(ring);
 	close(ring->event_fd);
 }
 
-void ring_submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count, int flags,
+void ring_submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count,
 		 void (*refused)(struct bdev_io *io, int reason))
 {
-	assert(count <= RING_BATCH && ring->in_flight + count <= ring->depth);
+	assert(count <= RING_BATCH);
 	for (unsigned int next = 0; next < count;) {
-		int taken = ring->engine->submit(ring, ios + next, count - next, flags);
+		int taken = ring->engine->submit(ring, ios + next, count - next);
 
-		if (taken > 0) {
-			ring->in_flight += (unsigned int)taken;
+		if (taken > 0)
 			next += (unsigned int)taken;
-		} else {
+		else
 			refused(ios[next++], taken);
-		}
 	}
-}
-
-unsigned int ring_reap(struct ring *ring, struct ring_outcome outcomes[RING_BATCH])
-{
-	unsigned int count = ring->engine->reap(ring, outcomes);
-
-	ring->in_flight -= count;
-	return count;
 }
 
 bool ring_gave_up(const struct ring_outcome *outcome)

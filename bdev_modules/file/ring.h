@@ -9,12 +9,11 @@
 
 enum { RING_BATCH = 64 };
 
-/* One thread at a time uses a ring. */
+/* Its reactor's, but that any thread may submit if the engine has no helpers of its own. */
 struct ring {
 	const struct ring_engine *engine;
 	int event_fd; /* signalled for each completion */
 	unsigned int depth;
-	unsigned int in_flight;
 	union {
 		io_context_t aio;
 		struct io_uring uring;
@@ -29,10 +28,14 @@ struct ring_outcome {
 struct ring_engine {
 	int (*open)(struct ring *ring, struct error *error);
 	void (*close)(struct ring *ring);
-	/* Optional. Keeps the threads that the kernel starts for the caller off the reactors. */
-	void (*confine_helpers)(struct ring *ring);
-	/* Returns how many it took, or why it refused the first. `flags` are those of preadv2(). */
-	int (*submit)(struct ring *ring, struct bdev_io *const *ios, unsigned int count, int flags);
+	/*
+	 * Only for an engine that passes I/O that may block to threads of the kernel's. Runs on the
+	 * reactor, and keeps those threads on its core.
+	 */
+	void (*adopt_helpers)(struct ring *ring);
+	/* Returns how many it took, or why it refused the first. */
+	int (*submit)(struct ring *ring, struct bdev_io *const *ios, unsigned int count);
+	/* Never waits. */
 	unsigned int (*reap)(struct ring *ring, struct ring_outcome outcomes[RING_BATCH]);
 };
 
@@ -44,10 +47,8 @@ int ring_open(struct ring *ring, const struct ring_engine *engine, unsigned int 
 void ring_close(struct ring *ring);
 
 /* Submits at most a batch, for which there is room, and hands back each that the kernel refuses. */
-void ring_submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count, int flags,
+void ring_submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count,
 		 void (*refused)(struct bdev_io *io, int reason));
-/* Never waits. */
-unsigned int ring_reap(struct ring *ring, struct ring_outcome outcomes[RING_BATCH]);
 
 /* Whether the I/O was not tried, or not finished, and so should be repeated by other means. */
 bool ring_gave_up(const struct ring_outcome *outcome);

@@ -35,11 +35,11 @@ enum bdev_status file_submit(struct bdev_io *io)
 		return BDEV_UNSUPPORTED;
 	}
 
-	*crew_entry_of(io) = (struct crew_entry){0};
-	if (!suits_a_ring(device, io))
+	*file_io_of(io) = (struct file_io){0};
+	if (suits_a_ring(device, io))
+		lane_submit(io);
+	else
 		crew_add(&device->workers, io);
-	else if (!LOAD_RELAXED(&device->nowait) || !nowait_submit(io))
-		crew_add(&device->submitter, io);
 	return BDEV_PENDING;
 }
 

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "bdev_modules/file/device.h"
-#include "core/env.h"
 
 static int set_up(struct ring *ring, unsigned int flags)
 {
@@ -40,12 +39,7 @@ static void close_ring(struct ring *ring)
 	io_uring_queue_exit(&ring->uring);
 }
 
-static void confine_helpers(struct ring *ring)
-{
-	io_uring_register_iowq_aff(&ring->uring, sizeof(cpu_set_t), env_spare_cpus());
-}
-
-static void prepare(struct io_uring_sqe *sqe, struct bdev_io *io, int flags)
+static void prepare(struct io_uring_sqe *sqe, struct bdev_io *io)
 {
 	int fd = file_of(io->bdev)->fd;
 	bool read = io->op == BDEV_READ;
@@ -57,7 +51,8 @@ static void prepare(struct io_uring_sqe *sqe, struct bdev_io *io, int flags)
 	else
 		io_uring_prep_rw(read ? IORING_OP_READV : IORING_OP_WRITEV, sqe, fd, io->iov,
 				 io->iov_count, bdev_io_offset(io));
-	sqe->rw_flags = flags | file_write_flags(io);
+	sqe->rw_flags = file_ring_flags(io);
+	io_uring_sqe_set_flags(sqe, file_io_of(io)->may_block ? IOSQE_ASYNC : 0);
 	io_uring_sqe_set_data(sqe, io);
 }
 
@@ -69,15 +64,31 @@ static void take_back_unsubmitted(struct io_uring_sq *queue)
 	*queue->ktail = *queue->khead;
 }
 
-static int submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count, int flags)
+static int submit(struct ring *ring, struct bdev_io *const *ios, unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++)
-		prepare(io_uring_get_sqe(&ring->uring), ios[i], flags);
+		prepare(io_uring_get_sqe(&ring->uring), ios[i]);
 
 	int taken = io_uring_submit(&ring->uring);
 	if (taken != (int)count)
 		take_back_unsubmitted(&ring->uring.sq);
 	return taken;
+}
+
+static void adopt_helpers(struct ring *ring)
+{
+	const cpu_set_t core = reactor_core(this_reactor);
+	/* As many as there are slots, so that a stalled device cannot take them all. */
+	unsigned int limits[] = {ring->depth, 0};
+
+	/* A thread has no pool of helpers before its first submission. */
+	io_uring_prep_nop(io_uring_get_sqe(&ring->uring));
+	if (io_uring_submit_and_wait(&ring->uring, 1) == 1)
+		io_uring_cq_advance(&ring->uring, 1);
+	else
+		take_back_unsubmitted(&ring->uring.sq);
+	io_uring_register_iowq_aff(&ring->uring, sizeof(core), &core);
+	io_uring_register_iowq_max_workers(&ring->uring, limits);
 }
 
 static unsigned int reap(struct ring *ring, struct ring_outcome outcomes[RING_BATCH])
@@ -94,7 +105,7 @@ static unsigned int reap(struct ring *ring, struct ring_outcome outcomes[RING_BA
 const struct ring_engine uring_engine = {
 	.open = open_ring,
 	.close = close_ring,
-	.confine_helpers = confine_helpers,
+	.adopt_helpers = adopt_helpers,
 	.submit = submit,
 	.reap = reap,
 };

@@ -82,6 +82,11 @@ enum bdev_status bdev_submit(struct bdev_io *io)
 	return BDEV_PENDING;
 }
 
+struct reactor *bdev_io_reactor(const struct bdev_io *io)
+{
+	return io->channel->reactor;
+}
+
 void bdev_complete(struct bdev_io *io, enum bdev_status status)
 {
 	assert(status != BDEV_PENDING && io->channel->reactor == this_reactor);

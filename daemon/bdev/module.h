@@ -41,6 +41,8 @@ int bdev_lock_await(const char *name, const struct bdev_ops *kind, struct bdev *
 		    struct error *error);
 void bdev_unlock(struct bdev *bdev);
 
+struct reactor *bdev_io_reactor(const struct bdev_io *io);
+
 /* Ends a pending I/O, on its own reactor. */
 void bdev_complete(struct bdev_io *io, enum bdev_status status);
 /* Ends it in its reactor's next turn. Any thread may call this, and so may submit and abort. */

@@ -333,11 +333,12 @@ void reactor_run(void)
 		if (worked) {
 			reactor->busy_ticks += now - turn_start;
 			last_work = now;
-		} else if (now - last_work > reactor->spin_ticks) {
+		} else if (reactor->skip_spin || now - last_work > reactor->spin_ticks) {
 			sleep_until_event(reactor);
 			now = ticks_now();
 			adapt_spin(reactor, now - last_work);
 		}
+		reactor->skip_spin = false;
 		turn_start = now;
 	}
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <bsd/sys/tree.h>
+#include <sched.h>
 #include <sys/epoll.h>
 
 #include "core/ticks.h"
@@ -81,6 +82,7 @@ struct reactor {
 	uint64_t busy_ticks;
 	unsigned int timer_count;
 	pid_t thread_id;
+	bool skip_spin;
 	bool stopping;
 };
 
@@ -92,6 +94,21 @@ extern unsigned int reactor_count;
 static inline bool on_control_thread(void)
 {
 	return this_reactor == &control_reactor;
+}
+
+static inline cpu_set_t reactor_core(const struct reactor *reactor)
+{
+	cpu_set_t core;
+
+	CPU_ZERO(&core);
+	CPU_SET(reactor->cpu, &core);
+	return core;
+}
+
+/* If this turn finds no work, the reactor sleeps at once and leaves its core to other threads. */
+static inline void reactor_skip_spin(void)
+{
+	this_reactor->skip_spin = true;
 }
 
 int reactor_init(struct reactor *reactor);

@@ -155,9 +155,10 @@ static enum nvme_status write_or_compare(struct nvmf_request *request, enum bdev
 
 	if (UNLIKELY(status))
 		return status;
+	request->used_at_once = bdev_completes_inline(request->io.bdev);
 	if (!nvmf_request_has_data(request))
 		return NVME_PENDING;
-	if (!bdev_completes_inline(request->io.bdev) && !nvmf_request_keep_data(request))
+	if (!request->used_at_once && !nvmf_request_keep_data(request))
 		return NVME_INTERNAL_ERROR;
 	request->io.fua &= op == BDEV_WRITE;
 	return translate(request, submit(request, op, io_done));

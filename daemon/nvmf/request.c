@@ -39,6 +39,7 @@ struct nvmf_request *nvmf_request_take(struct nvmf_queue *queue, const void *com
 	request->status = NVME_OK;
 	request->result = 0;
 	request->abort_requested = false;
+	request->used_at_once = false;
 	request->step = 0;
 	request->namespace_serial = 0;
 	queue->outstanding++;

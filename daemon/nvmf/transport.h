@@ -80,6 +80,7 @@ struct nvmf_request {
 	uint16_t tag;
 	uint8_t state;
 	bool abort_requested;
+	bool used_at_once; /* a hint while fetching: the data need not outlast the turn */
 
 	uint32_t bytes_fetched; /* the transport's, as is the next */
 	bool solicited;

@@ -129,7 +129,7 @@ static bool take_data(struct input *input, struct nvmf_request *request, uint32_
 
 	size_t wanted = bytes + connection->data_digest_bytes;
 
-	if (bytes == total && available(input) < wanted)
+	if (bytes == total && available(input) < wanted && request->used_at_once)
 		top_up(input, wanted);
 	if (LIKELY(bytes == total && available(input) >= wanted)) {
 		input->at += bytes;

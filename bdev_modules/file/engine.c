@@ -1,7 +1,4 @@
-/*
- * Direct I/O that a reactor submits itself, through one ring for all of an engine's devices.
- * RWF_NOWAIT also keeps it out of io_uring's thread pool, which one stalled device could fill.
- */
+/* Gives each reactor a ring while an engine has devices. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,78 +7,6 @@
 
 /* The most reactors together still fit the default fs.aio-max-nr. */
 enum { REACTOR_RING_DEPTH = 512 };
-
-/* Owned by its reactor. */
-struct reactor_ring {
-	_Alignas(CACHE_LINE_BYTES) struct ring ring;
-	struct deferred submission;
-	struct poller poller;
-	struct watch watch;
-	int watch_result;
-	unsigned int staged_count;
-	struct bdev_io *staged[RING_BATCH];
-};
-
-static struct ring_share *share_of(const struct bdev_io *io)
-{
-	return &file_of(io->bdev)->shares[this_reactor->index];
-}
-
-static void pass_on(struct bdev_io *io, int reason)
-{
-	struct file_device *device = file_of(io->bdev);
-
-	share_of(io)->in_use--;
-	if (reason == -EOPNOTSUPP)
-		STORE_RELAXED(&device->nowait, false);
-	crew_add(&device->submitter, io);
-}
-
-static void submit_staged(struct deferred *submission)
-{
-	struct reactor_ring *here = CONTAINER_OF(submission, struct reactor_ring, submission);
-
-	ring_submit(&here->ring, here->staged, here->staged_count, RWF_NOWAIT, pass_on);
-	here->staged_count = 0;
-	poller_start(&here->poller);
-}
-
-bool nowait_submit(struct bdev_io *io)
-{
-	struct reactor_ring *here = &file_of(io->bdev)->engine->by_reactor[this_reactor->index];
-	struct ring_share *share = share_of(io);
-
-	/* A device holds no more than it leaves, so one that stalls leaves room for the others. */
-	if (share->in_use >= here->ring.depth - here->ring.in_flight - here->staged_count)
-		return false;
-	if (here->staged_count == RING_BATCH)
-		submit_staged(&here->submission);
-	share->in_use++;
-	here->staged[here->staged_count++] = io;
-	deferred_schedule(&here->submission);
-	return true;
-}
-
-static bool reap(struct poller *poller)
-{
-	struct reactor_ring *here = CONTAINER_OF(poller, struct reactor_ring, poller);
-	struct ring_outcome outcomes[RING_BATCH];
-	unsigned int count = ring_reap(&here->ring, outcomes);
-
-	if (here->ring.in_flight == 0)
-		poller_stop(poller);
-	for (unsigned int i = 0; i < count; i++) {
-		struct bdev_io *io = outcomes[i].io;
-
-		if (ring_gave_up(&outcomes[i])) {
-			pass_on(io, (int)outcomes[i].result);
-		} else {
-			share_of(io)->in_use--;
-			bdev_complete(io, file_status(io, outcomes[i].result));
-		}
-	}
-	return count > 0;
-}
 
 /* Waking the reactor was all that was needed: the poller runs next. */
 static void woken(struct watch *watch, uint32_t events)
@@ -92,8 +17,9 @@ static void attach_here(void *argument)
 {
 	struct reactor_ring *here = (struct reactor_ring *)argument + this_reactor->index;
 
-	here->submission.run = submit_staged;
-	here->poller.poll = reap;
+	lanes_attach(here);
+	if (here->ring.engine->adopt_helpers)
+		here->ring.engine->adopt_helpers(&here->ring);
 	here->watch = (struct watch){.ready = woken, .fd = here->ring.event_fd};
 	/* Edge-triggered, which saves reading the counter after each completion. */
 	here->watch_result = watch_start(&here->watch, EPOLLIN | EPOLLET);
@@ -103,6 +29,7 @@ static void detach_here(void *argument)
 {
 	struct reactor_ring *here = (struct reactor_ring *)argument + this_reactor->index;
 
+	assert(here->slots_taken == 0);
 	poller_stop(&here->poller);
 	watch_stop(&here->watch);
 }
@@ -173,7 +100,7 @@ static int start_await(struct file_engine *engine, struct error *error)
 			 strerror(-rc));
 }
 
-int nowait_join_await(struct file_engine *engine, struct error *error)
+int engine_join_await(struct file_engine *engine, struct error *error)
 {
 	task_lock_await(&engine->lock);
 	int rc = engine->devices ? 0 : start_await(engine, error);
@@ -182,7 +109,7 @@ int nowait_join_await(struct file_engine *engine, struct error *error)
 	return rc;
 }
 
-void nowait_leave_await(struct file_engine *engine)
+void engine_leave_await(struct file_engine *engine)
 {
 	task_lock_await(&engine->lock);
 	if (--engine->devices == 0)
