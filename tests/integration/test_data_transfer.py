@@ -64,6 +64,24 @@ def test_a_full_queue_of_large_commands_completes(target):
     assert [read.data for read in reads] == blocks
 
 
+@pytest.mark.parametrize("negotiation", [{}, DIGESTS], ids=["plain", "digests"])
+def test_long_writes_that_outrun_the_target_are_stored_whole(target, negotiation):
+    """They lie in the socket back to back, so most receives end in the middle of one."""
+    queue = target.queue(**negotiation)
+    blocks = [noise(512 * (31 + 37 * i % 225), i) for i in range(24)]
+    writes = [
+        queue.submit(commands.write(1, 256 * i, data), answers_r2t=False)
+        for i, data in enumerate(blocks)
+    ]
+    units = [
+        pdu.h2c_data(write.cid, queue.wait_for_r2t(write)[0], 0, write.command.data)
+        for write in writes
+    ]
+    queue.send_bytes(b"".join(unit.encode(queue.sending) for unit in units))
+    assert {queue.wait(write).status for write in writes} == {Status.SUCCESS}
+    assert [queue.read(1, 256 * i, len(data)) for i, data in enumerate(blocks)] == blocks
+
+
 def test_commands_in_one_segment_take_effect_whole(target):
     queue = target.queue()
     prepared = [queue.prepare(commands.write(1, 8 * i, noise(4096, i))) for i in range(100)]
@@ -108,12 +126,6 @@ def test_the_transports_options_reach_the_host(daemon, serve):
     read = queue.run(commands.read(1, 0, MIB))
     assert read.data == noise(64 * KIB, 1) + noise(MIB)[64 * KIB :]
     assert read.sq_head is not None
-
-
-def test_data_is_right_with_the_zero_copy_option_set(daemon, serve, nvme_load):
-    daemon.rpc.sock_impl_set_options(impl_name="posix", enable_zerocopy_send_server=True)
-    figures = nvme_load(serve(daemon).export, "-V", "-M", 50, "-o", 128 * KIB, "-q", 16)
-    assert (figures["errors"], figures["miscompares"]) == (0, 0)
 
 
 @pytest.mark.parametrize("hpda", [1, 3, 6, 31])

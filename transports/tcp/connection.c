@@ -12,14 +12,42 @@
 
 enum { LINGER_MS = 1000, DISCARD_BYTES = 1 * MIB };
 
+/* How long the kernel gets to let go of our memory after a reset. */
+enum { RECALL_CHECK_MS = 1, MOST_RECALL_CHECKS = 1000 };
+
+static void release_socket(struct timer *timer)
+{
+	struct tcp_connection *connection = CONTAINER_OF(timer, struct tcp_connection, linger);
+	struct zero_copy *sends = &connection->sender.zero_copy;
+
+	zero_copy_collect(sends, connection->watch.fd);
+	if (zero_copy_is_pending(sends) && ++connection->recall_checks < MOST_RECALL_CHECKS) {
+		timer_arm(timer, ticks_after_ms(RECALL_CHECK_MS));
+		return;
+	}
+	zero_copy_abandon(sends);
+	close(connection->watch.fd);
+	nvmf_queue_release_wire(&connection->queue);
+}
+
 static void close_socket(struct tcp_connection *connection)
 {
+	struct zero_copy *sends = &connection->sender.zero_copy;
+
 	if (connection->sender.rest_buffer)
 		buffer_release(connection->sender.rest_buffer);
 	timer_cancel(&connection->linger);
 	watch_stop(&connection->watch);
-	close(connection->watch.fd);
-	nvmf_queue_release_wire(&connection->queue);
+	/*
+	 * A closed socket would go on sending from buffers that others then use. This resets the
+	 * connection instead, and keeps the descriptor for the kernel's reports.
+	 */
+	zero_copy_collect(sends, connection->watch.fd);
+	if (zero_copy_is_pending(sends))
+		(void)connect(connection->watch.fd, &(struct sockaddr){AF_UNSPEC},
+			      sizeof(struct sockaddr));
+	connection->linger.expired = release_socket;
+	release_socket(&connection->linger);
 }
 
 /* To close with input unread would reset the connection, and the host could lose our last words. */
@@ -28,6 +56,7 @@ static void linger(struct watch *watch, uint32_t events)
 	struct tcp_connection *connection = CONTAINER_OF(watch, struct tcp_connection, watch);
 	int unsent = tcp_send_rest(connection);
 
+	zero_copy_collect(&connection->sender.zero_copy, watch->fd);
 	if (unsent == 0)
 		shutdown(watch->fd, SHUT_WR);
 
@@ -94,6 +123,8 @@ static void on_ready(struct watch *watch, uint32_t events)
 {
 	struct tcp_connection *connection = CONTAINER_OF(watch, struct tcp_connection, watch);
 
+	if (UNLIKELY(events & EPOLLERR))
+		zero_copy_collect(&connection->sender.zero_copy, watch->fd);
 	if (UNLIKELY(events & EPOLLOUT))
 		tcp_flush(connection);
 	if ((events & ~EPOLLOUT) && !connection->queue.closed)

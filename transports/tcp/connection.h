@@ -3,6 +3,7 @@
 
 #include "nvmf/transport.h"
 #include "transports/tcp/pdu.h"
+#include "transports/tcp/zero_copy.h"
 
 enum {
 	TCP_MAX_DATA_PER_PDU = BUFFER_MAX_BYTES,
@@ -28,6 +29,7 @@ struct tcp_sender {
 	size_t ready_bytes;
 	struct deferred flush;
 	bool blocked;
+	struct zero_copy zero_copy;
 
 	/* What the socket did not take of the last response, and any last words after it. */
 	struct iovec rest[4];
@@ -50,6 +52,7 @@ struct tcp_connection {
 	struct tcp_sender sender;
 	struct tcp_receiver receiver;
 	struct timer linger;
+	unsigned int recall_checks;
 	struct message open;
 };
 

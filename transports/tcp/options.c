@@ -4,6 +4,12 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "core/util.h"
+
+enum { RECEIVE_WINDOW_BYTES = 4 * MIB };
+/* For less, to pin the pages and collect the kernel's report costs more than to copy. */
+enum { ZERO_COPY_BYTES = 16 * KIB };
+
 /* A buffer size of 0 lets the kernel tune it. */
 static struct api_sock_impl_set_options sets[API_SOCK_IMPL_SSL + 1];
 static bool changed[API_SOCK_IMPL_SSL + 1];
@@ -62,4 +68,20 @@ void tcp_options_apply(int fd)
 	tcp_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
 	tcp_set_option(fd, SOL_SOCKET, SO_RCVBUF, options->recv_buf_size);
 	tcp_set_option(fd, SOL_SOCKET, SO_SNDBUF, options->send_buf_size);
+	/*
+	 * The kernel sizes the window by the round trip, which is too small for a queue of long
+	 * writes. A high low-water mark widens it for good. Unlike SO_RCVBUF, that is not capped by
+	 * net.core.rmem_max and leaves the kernel free to widen it further.
+	 */
+	tcp_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, RECEIVE_WINDOW_BYTES);
+	tcp_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+}
+
+uint32_t tcp_options_zero_copy_threshold(void)
+{
+	const struct api_sock_impl_set_options *options = &sets[API_SOCK_IMPL_POSIX];
+
+	if (!options->enable_zerocopy_send_server)
+		return 0;
+	return options->zerocopy_threshold ? options->zerocopy_threshold : ZERO_COPY_BYTES;
 }

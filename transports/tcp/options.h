@@ -10,5 +10,7 @@ void tcp_options_describe(struct api_sink *sink);
 
 /* Sets up a connected socket. */
 void tcp_options_apply(int fd);
+/* 0 if zero-copy sends are off. */
+uint32_t tcp_options_zero_copy_threshold(void);
 /* Does nothing with 0, which is every option's default. */
 void tcp_set_option(int fd, int level, int name, uint32_t value);

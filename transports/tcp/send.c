@@ -7,8 +7,16 @@
 #include <limits.h>
 #include <string.h>
 
+#include "transports/tcp/options.h"
+
 /* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
-enum { TURN_BYTES = 512 * KIB, BATCH_FRAMING_BYTES = 32 * KIB };
+enum { TURN_BYTES = 512 * KIB };
+enum { PIECES_PER_REQUEST = 3, BATCH_REQUESTS = IOV_MAX / PIECES_PER_REQUEST };
+
+static struct batch_space {
+	_Alignas(CACHE_LINE_BYTES) struct iovec pieces[IOV_MAX];
+	uint8_t framing[BATCH_REQUESTS * TCP_MAX_FRAMING_BYTES];
+} batch_spaces[REACTORS_MAX];
 
 struct batch {
 	struct iovec *pieces;
@@ -113,7 +121,7 @@ static void add_data(const struct tcp_connection *connection, struct batch *batc
 	}
 }
 
-/* Takes at most three pieces and TCP_MAX_FRAMING_BYTES, and gives the same bytes all turn. */
+/* Takes at most PIECES_PER_REQUEST and TCP_MAX_FRAMING_BYTES, and gives the same bytes all turn. */
 static void add_request(const struct tcp_connection *connection, struct batch *batch,
 			const struct nvmf_request *request)
 {
@@ -141,12 +149,12 @@ static void add_request(const struct tcp_connection *connection, struct batch *b
 }
 
 static ssize_t send_pieces(const struct tcp_connection *connection, struct iovec *pieces,
-			   unsigned int count)
+			   unsigned int count, int flags)
 {
 	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
 	ssize_t sent = count == 1 ? send(connection->watch.fd, pieces->iov_base, pieces->iov_len,
-					 MSG_NOSIGNAL)
-				  : sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL);
+					 MSG_NOSIGNAL | flags)
+				  : sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL | flags);
 
 	if (sent >= 0)
 		return sent;
@@ -176,7 +184,7 @@ int tcp_send_rest(struct tcp_connection *connection)
 	if (LIKELY(sender->rest_count == 0))
 		return 0;
 
-	ssize_t sent = send_pieces(connection, sender->rest, sender->rest_count);
+	ssize_t sent = send_pieces(connection, sender->rest, sender->rest_count, 0);
 	if (sent < 0)
 		return (int)sent;
 	skip_rest(sender, (size_t)sent);
@@ -188,61 +196,111 @@ int tcp_send_rest(struct tcp_connection *connection)
 	return 0;
 }
 
-static void retire(struct tcp_sender *sender, struct nvmf_request *request)
+/* With a parcel, the kernel still reads the request's buffer. */
+static void retire(struct tcp_sender *sender, struct nvmf_request *request, struct parcel *parcel)
 {
 	TAILQ_REMOVE(&sender->ready, request, link);
-	if (request->state == NVMF_REQUEST_FETCHING)
+	if (request->state == NVMF_REQUEST_FETCHING) {
 		request->solicited = true;
-	else
-		nvmf_request_free(request);
+		return;
+	}
+	if (UNLIKELY(parcel) && request->buffer)
+		parcel->buffers[parcel->buffer_count++] = nvmf_request_yield_buffer(request);
+	nvmf_request_free(request);
 }
 
-/* The connection takes over the unsent part of a response, with a copy of any borrowed data. */
-static int keep_rest(struct tcp_connection *connection, struct nvmf_request *request, size_t sent)
+/* The connection takes over the unsent part of a response, with a copy of data it cannot own. */
+static int keep_rest(struct tcp_connection *connection, struct nvmf_request *request, size_t sent,
+		     struct parcel *parcel)
 {
 	struct tcp_sender *sender = &connection->sender;
 	struct batch batch = {.pieces = sender->rest, .framing = sender->framing};
+	bool data_is_left =
+		has_data(request) && sent < connection->data_offset + request->data.iov_len;
+	int rc = -EAGAIN;
 
 	add_request(connection, &batch, request);
 	sender->rest_count = batch.count;
 	skip_rest(sender, sent);
-	if (is_borrowed(request) && sent < connection->data_offset + request->data.iov_len) {
+	if (data_is_left && (parcel || is_borrowed(request))) {
 		struct iovec *data = &sender->rest[sent < connection->data_offset];
 
-		if (!(sender->rest_buffer = buffer_take_urgent(data->iov_len)))
-			return -ENOMEM;
-		data->iov_base = memcpy(sender->rest_buffer, data->iov_base, data->iov_len);
-	} else if (has_data(request) && request->buffer) {
+		if ((sender->rest_buffer = buffer_take_urgent(data->iov_len)))
+			data->iov_base = memcpy(sender->rest_buffer, data->iov_base, data->iov_len);
+		else
+			rc = -ENOMEM;
+	} else if (data_is_left) {
 		sender->rest_buffer = nvmf_request_yield_buffer(request);
 	}
-	retire(sender, request);
-	return -EAGAIN;
+	retire(sender, request, parcel);
+	return rc;
+}
+
+/* A device's own memory is always copied, since a write could change it before it has gone. */
+static struct parcel *parcel_for_batch(const struct tcp_sender *sender)
+{
+	const struct nvmf_request *request;
+	unsigned int count = 0;
+	size_t bytes = 0;
+
+	if (LIKELY(!sender->zero_copy.threshold))
+		return NULL;
+	TAILQ_FOREACH(request, &sender->ready, link) {
+		if (is_borrowed(request))
+			return NULL;
+		bytes += has_data(request) ? request->data.iov_len : 0;
+		if (++count == BATCH_REQUESTS)
+			break;
+	}
+	if (bytes < sender->zero_copy.threshold)
+		return NULL;
+	return parcel_create(count, count * (size_t)TCP_MAX_FRAMING_BYTES);
+}
+
+/* Clears `*parcel` unless the kernel has taken bytes by reference. */
+static ssize_t send_parcel(struct tcp_connection *connection, const struct batch *batch,
+			   struct parcel **parcel)
+{
+	ssize_t sent = send_pieces(connection, batch->pieces, batch->count, MSG_ZEROCOPY);
+
+	if (sent > 0) {
+		zero_copy_sent(&connection->sender.zero_copy, *parcel);
+		return sent;
+	}
+	/* The socket has too many reports pending, or the user too many pinned pages. */
+	if (sent == -ENOBUFS)
+		sent = send_pieces(connection, batch->pieces, batch->count, 0);
+	parcel_destroy(*parcel);
+	*parcel = NULL;
+	return sent;
 }
 
 static int send_batch(struct tcp_connection *connection)
 {
 	struct tcp_sender *sender = &connection->sender;
-	struct iovec pieces[IOV_MAX];
-	uint8_t framing[BATCH_FRAMING_BYTES];
-	struct batch batch = {.pieces = pieces, .framing = framing};
+	struct batch_space *space = &batch_spaces[this_reactor->index];
+	struct parcel *parcel = parcel_for_batch(sender);
+	struct batch batch = {.pieces = space->pieces,
+			      .framing = parcel ? parcel->framing : space->framing};
 	struct nvmf_request *request;
+	unsigned int count = 0;
 
 	TAILQ_FOREACH(request, &sender->ready, link) {
-		if (batch.count + 3 > ARRAY_SIZE(pieces) || batch.bytes >= 2 * (size_t)TURN_BYTES ||
-		    (size_t)(batch.framing - framing) > sizeof(framing) - TCP_MAX_FRAMING_BYTES)
-			break;
 		add_request(connection, &batch, request);
+		if (++count == BATCH_REQUESTS || batch.bytes >= 2 * (size_t)TURN_BYTES)
+			break;
 	}
 
-	ssize_t sent = send_pieces(connection, pieces, batch.count);
+	ssize_t sent = parcel ? send_parcel(connection, &batch, &parcel)
+			      : send_pieces(connection, batch.pieces, batch.count, 0);
 	if (sent < 0)
 		return (int)sent;
 	for (size_t left = (size_t)sent, bytes; left; left -= bytes) {
 		request = TAILQ_FIRST(&sender->ready);
 		bytes = wire_bytes(connection, request);
 		if (bytes > left)
-			return keep_rest(connection, request, left);
-		retire(sender, request);
+			return keep_rest(connection, request, left, parcel);
+		retire(sender, request, parcel);
 	}
 	return (size_t)sent < batch.bytes ? -EAGAIN : 0;
 }
@@ -289,6 +347,8 @@ void tcp_sender_init(struct tcp_connection *connection)
 {
 	TAILQ_INIT(&connection->sender.ready);
 	connection->sender.flush.run = flush_deferred;
+	zero_copy_init(&connection->sender.zero_copy, connection->watch.fd,
+		       tcp_options_zero_copy_threshold());
 }
 
 void tcp_send_init_response(struct tcp_connection *connection)

@@ -128,8 +128,8 @@ class FrameworkMethods(Connection):
             recv_buf_size: The kernel's receive buffer, in bytes.
             send_buf_size: The kernel's send buffer, in bytes.
             enable_quickack: Acknowledge received data at once.
-            enable_zerocopy_send_server: Kept and reported, but has no effect.
-            zerocopy_threshold: Kept and reported, but has no effect.
+            enable_zerocopy_send_server: Let the network card read data from the I/O buffers.
+            zerocopy_threshold: A send with fewer bytes of data is copied. 0 means 16 KiB.
             enable_recv_pipe: Kept and reported, but has no effect.
             enable_zerocopy_send_client: Kept and reported, but has no effect.
             enable_placement_id: Kept and reported, but has no effect.

@@ -86,9 +86,9 @@ class SockImplSetOptions(TypedDict):
     send_buf_size: NotRequired[int]
     # Acknowledge received data at once.
     enable_quickack: NotRequired[bool]
-    # Kept and reported, but has no effect.
+    # Let the network card read data from the I/O buffers.
     enable_zerocopy_send_server: NotRequired[bool]
-    # Kept and reported, but has no effect.
+    # A send with fewer bytes of data is copied. 0 means 16 KiB.
     zerocopy_threshold: NotRequired[int]
     # Kept and reported, but has no effect.
     enable_recv_pipe: NotRequired[bool]
