@@ -9,6 +9,7 @@
 
 /* Waking costs about as much as this much polling, so a shorter sleep was not worth taking. */
 enum { LONGEST_SPIN_US = 50, SHORTEST_SPIN_US = 2 };
+enum { LOAD_WINDOW_MS = 100 };
 
 _Thread_local struct reactor *this_reactor;
 struct reactor control_reactor;
@@ -319,12 +320,33 @@ static void adapt_spin(struct reactor *reactor, uint64_t gap)
 		reactor->spin_ticks = MAX(reactor->spin_ticks / 2, ticks_from_us(SHORTEST_SPIN_US));
 }
 
+static void close_load_window(struct reactor *reactor, uint64_t now)
+{
+	uint64_t busy = reactor->busy_ticks - reactor->busy_before_window;
+
+	STORE_RELAXED(&reactor->busy_percent,
+		      (unsigned int)(100 * busy / (now - LOAD_RELAXED(&reactor->window_start))));
+	STORE_RELAXED(&reactor->window_start, now);
+	reactor->busy_before_window = reactor->busy_ticks;
+}
+
+/* A window that has stayed open too long means that the reactor sleeps. */
+unsigned int reactor_busy_percent(const struct reactor *reactor)
+{
+	uint64_t stale_at =
+		LOAD_RELAXED(&reactor->window_start) + 2 * ticks_from_ms(LOAD_WINDOW_MS);
+
+	return ticks_now() < stale_at ? LOAD_RELAXED(&reactor->busy_percent) : 0;
+}
+
 void reactor_run(void)
 {
 	struct reactor *reactor = this_reactor;
 	uint64_t turn_start = ticks_now();
 	uint64_t last_work = turn_start;
+	uint64_t window_ticks = ticks_from_ms(LOAD_WINDOW_MS);
 
+	STORE_RELAXED(&reactor->window_start, turn_start);
 	STORE_RELAXED(&reactor->sleeping, false);
 	while (!reactor->stopping) {
 		bool worked = reactor_turn();
@@ -338,6 +360,8 @@ void reactor_run(void)
 			now = ticks_now();
 			adapt_spin(reactor, now - last_work);
 		}
+		if (now - LOAD_RELAXED(&reactor->window_start) >= window_ticks)
+			close_load_window(reactor, now);
 		reactor->skip_spin = false;
 		turn_start = now;
 	}

@@ -67,8 +67,12 @@ struct reactor {
 	struct watch doorbell;
 	struct watch alarm;
 
+	/* Written by the reactor's thread, for any to read. */
+	_Atomic uint64_t window_start;
+	atomic_uint busy_percent; /* in the window before */
+
 	/* Owned by the reactor's thread. */
-	uint64_t now;
+	_Alignas(CACHE_LINE_BYTES) uint64_t now;
 	TAILQ_HEAD(, deferred) deferred;
 	TAILQ_HEAD(, poller) pollers;
 	struct poller *next_poller;
@@ -80,6 +84,7 @@ struct reactor {
 	uint64_t spin_ticks;
 	uint64_t started_at;
 	uint64_t busy_ticks;
+	uint64_t busy_before_window;
 	unsigned int timer_count;
 	pid_t thread_id;
 	bool skip_spin;
@@ -123,6 +128,9 @@ void reactor_run(void);
  */
 void reactor_settle(void);
 bool reactor_turn(void);
+
+/* Any thread may ask how much of the last tenth of a second the reactor worked. */
+unsigned int reactor_busy_percent(const struct reactor *reactor);
 
 /* Any thread may send. One sender's messages arrive in order. */
 void reactor_send(struct reactor *reactor, struct message *message);

@@ -3,6 +3,12 @@
 
 #include "bdev/stats.h"
 
+/*
+ * A queue stays where it is put, and a load passes. So the load counts for a few queues at most,
+ * and a host that opens many at once still gets every reactor.
+ */
+enum { BUSY_PERCENT_PER_QUEUE = 25 };
+
 /* Owned by the control thread. */
 static struct load {
 	uint64_t unconnected;
@@ -16,9 +22,11 @@ static struct load {
 static uint64_t cost_of(const struct reactor *reactor, int numa_node)
 {
 	const struct load *load = &loads[reactor->index];
+	uint64_t queues = load->io_queues + load->unconnected +
+			  reactor_busy_percent(reactor) / BUSY_PERCENT_PER_QUEUE;
 
-	return (uint64_t)(numa_node >= 0 && reactor->numa_node != numa_node) << 62 |
-	       (load->io_queues + load->unconnected) << 31 | load->admin_queues;
+	return (uint64_t)(numa_node >= 0 && reactor->numa_node != numa_node) << 62 | queues << 31 |
+	       load->admin_queues;
 }
 
 struct reactor *nvmf_placement_choose(int numa_node)

@@ -56,7 +56,7 @@ def test_queues_are_spread_over_the_reactors_and_share_the_disk(target):
     shares = [group["current_io_qpairs"] for group in target.rpc.nvmf_get_stats()["poll_groups"]]
     assert len(shares) == len(target.daemon.build.cores)
     assert sum(shares) == 16
-    assert max(shares) - min(shares) <= 2
+    assert max(shares) - min(shares) <= 4  # A busy reactor is spared a few.
 
 
 def test_controller_ids_stay_in_their_range_and_are_reused(shared_daemon, serve):

@@ -10,11 +10,12 @@ import resource
 import struct
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+from served import catch_up
 
 from basalt import Client
 from basalt.errors import RpcError
@@ -47,7 +48,12 @@ def flushes_seen_by(disk):
 
 
 def thread_count(daemon):
-    return len(os.listdir(f"/proc/{daemon.pid}/task"))
+    """Without io_uring's helpers, the last of which the kernel keeps."""
+    count = 0
+    for name in Path(f"/proc/{daemon.pid}/task").glob("*/comm"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            count += not name.read_text().startswith("iou-")
+    return count
 
 
 def open_flags(daemon, path):
@@ -155,8 +161,9 @@ def test_a_verified_load_finds_no_error(daemon, engine, storage, nvme_load, kind
         assert figures["errors"] == 0
 
 
-def test_more_io_than_the_rings_hold_is_served(daemon, engine, storage, nvme_load):
-    engine.create(daemon, storage.medium("block"))
+@pytest.mark.parametrize("kind", ["block", "disk"])
+def test_more_io_than_the_rings_hold_is_served(daemon, engine, storage, nvme_load, kind):
+    engine.create(daemon, storage.medium(kind))
     figures = nvme_load(daemon.export("File0"), "-V", "-M", 50, "-o", 512, "-c", 12, "-q", 127)
     assert figures["iops"] > 0
     assert figures["errors"] == 0
@@ -700,6 +707,35 @@ def test_a_stalled_disk_delays_only_its_own_io(daemon, engine, storage, connect,
         assert describe_io(daemon)["num_write_ops"] == 0
 
     assert all(queue.wait(request).status == Status.SUCCESS for queue, request in stalled)
+
+
+def test_many_stalled_devices_leave_a_way_for_a_healthy_one(daemon, engine, storage, serve):
+    """Together they fill the ring. The last write to the first one has not entered it."""
+    target, folder = serve(daemon), storage.ext4()[0]
+    for number in range(12):
+        engine.create(daemon, image(folder, 2 * MIB, f"{number}.img"), f"Stalled{number}")
+    engine.create(daemon, storage.medium("disk"), "Healthy")
+    stalled = [target.add_namespace(f"Stalled{number}") for number in range(12)]
+    healthy, data = target.add_namespace("Healthy"), noise(4096)
+    controller = target.controller()
+    queues = [controller.io_queue() for _ in range(10)]
+    namespaces = [stalled[0]] * 600 + [nsid for nsid in stalled[1:] for _ in range(60)]
+
+    with frozen(folder):
+        writes = []
+        for number, nsid in enumerate(namespaces):
+            queue = queues[number % len(queues)]
+            writes.append((queue, queue.submit(commands.write(nsid, 0, data))))
+            if number % 60 >= 50:
+                catch_up(queue)
+        for queue in queues:
+            queue.write(healthy, 0, data)
+            assert queue.read(healthy, 0, 4096) == data
+        queue, waiting = writes.pop(599)
+        controller.admin.run(commands.abort(queue.qid, waiting.cid))
+        assert queue.wait(waiting).status == Status.ABORT_REQUESTED
+
+    assert all(queue.wait(write).status == Status.SUCCESS for queue, write in writes)
 
 
 def describe_io(daemon):

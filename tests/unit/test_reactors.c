@@ -213,6 +213,24 @@ static void deferred_work_runs_once_before_the_next_message(void **state)
 	assert_int_equal(dropped.runs, 0);
 }
 
+static struct chore shared_chore = {.deferred.run = do_chore};
+
+static void ask_for_chore(struct message *message)
+{
+	deferred_schedule(&shared_chore.deferred);
+}
+
+static void a_row_of_batched_messages_shares_its_deferred_work(void **state)
+{
+	const struct message plain = {.run = ask_for_chore}, batched = {NULL, ask_for_chore, true};
+	struct message messages[] = {batched, batched, batched, plain, batched, batched};
+
+	for (size_t i = 0; i < ARRAY_SIZE(messages); i++)
+		reactor_send(this_reactor, &messages[i]);
+	task_yield_await();
+	assert_int_equal(shared_chore.runs, 3);
+}
+
 static struct watch watches[2];
 static struct poller pollers[3];
 static unsigned int calls[3];
@@ -267,5 +285,6 @@ SUITE(reactors, NEEDS_REACTORS,
       cmocka_unit_test(a_message_wakes_a_reactor_that_is_just_falling_asleep),
       cmocka_unit_test(a_message_may_be_sent_on_from_its_own_callback),
       cmocka_unit_test(deferred_work_runs_once_before_the_next_message),
+      cmocka_unit_test(a_row_of_batched_messages_shares_its_deferred_work),
       cmocka_unit_test(a_stopped_watch_misses_an_event_already_collected),
       cmocka_unit_test(a_poller_may_stop_itself_and_the_next))
