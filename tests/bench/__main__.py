@@ -8,10 +8,11 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from basalt import BasaltError
-from bench import footprint, method, page, speed, speed_report, workloads
+from bench import footprint, method, page, profile, speed, speed_report, workloads
 from bench.rig import BenchError, Contender, Rig, choose_cores
 from support.builds import RELEASE
 from support.daemon import DaemonExited
@@ -46,6 +47,7 @@ def parse_options() -> argparse.Namespace:
         metavar="FOLDER",
         help="where the files on disk go (%(default)s)",
     )
+    add("--profile", action="store_true", help="run perf, as root, on each row that meets no aim")
     add("--write", action="store_true", help="put the results in docs/performance.md")
     options = parser.parse_args()
     if options.rounds < 1 or not 0 < options.seconds < math.inf:
@@ -61,6 +63,16 @@ def contenders(options: argparse.Namespace) -> list[Contender]:
     return [ours, Contender("SPDK", options.peer)] if options.peer else [ours]
 
 
+def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block:
+    results = speed.measure(rig, rows)
+    block = speed_report.report(key, rig.names, results)
+    short = [row for row in rows if rig.profiles and not speed_report.meets_aim(row, results[row])]
+    # Rows that share their runs share a profile.
+    distinct = {(row.device, row.options): row for row in reversed(short)}
+    profiles = {row: profile.take(rig, row) for row in short if row in distinct.values()}
+    return replace(block, text=f"{block.text}\n\n{profile.table(profiles)}") if profiles else block
+
+
 def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
     def choose(key: str, names: list[str]) -> set[str]:
         chosen = {name for name in names if only.lower() in f"{key} {name}".lower()}
@@ -72,7 +84,7 @@ def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
     for section in workloads.SECTIONS:
         if chosen := choose(section.key, [row.name for row in section.rows]):
             rows = [row for row in section.rows if row.name in chosen]
-            yield speed_report.report(section.key, rig.names, speed.measure(rig, rows))
+            yield measure_section(rig, section.key, rows)
 
 
 def run(options: argparse.Namespace, scratch: Path) -> None:
@@ -86,6 +98,7 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
             options.rounds,
             options.seconds,
             options.disk_folder.absolute(),
+            options.profile,
         )
         block = None
         for block in measure(rig, options.only, whole_sections=options.write):

@@ -7,7 +7,7 @@ from functools import partial
 
 from bench import markdown
 from bench.devices import NULL
-from bench.meter import run_load, usage_of, wait_for_hang_ups
+from bench.meter import run_load, usage_of
 from bench.page import Block
 from bench.rig import BenchError, Contender, Rig, in_turn, progress
 from bench.spread import Spread, paired_ratio, spread_of
@@ -19,6 +19,7 @@ NAMESPACES, CONNECTIONS = 4096, 2048
 FEW_IDLE, WEIGHED_IDLE, MANY_IDLE = 100, 512, 2000
 # A small share of a core takes longer to measure than a speed does.
 CPU_WINDOW_RUNS = 4
+SHORT_RUNS = 8  # in the time of one
 
 
 def seconds_to_answer(rig: Rig, contender: Contender) -> float:
@@ -79,26 +80,18 @@ def kib_per_connection(rig: Rig, contender: Contender) -> float:
                 return (daemon.resident_bytes() - before) / WEIGHED_IDLE / 1024
 
 
-def iops_beside(rig: Rig, daemon: Daemon, export: Export, idle: int) -> float:
-    def iops() -> float:
-        return float(run_load(rig, daemon, export, "-q 128", rig.seconds).figures["iops"])
-
-    wait_for_hang_ups(daemon, export)
-    if not idle:
-        return iops()
-    with rig.holding(export, idle):
-        return iops()
-
-
 def crowded_ratio(rig: Rig, contender: Contender) -> Spread:
-    with rig.start(contender) as daemon:
-        export = NULL.serve(daemon)
-        iops_beside(rig, daemon, export, 0)  # to warm up
-        iops: dict[int, list[float]] = {MANY_IDLE: [], 0: []}
-        for number in range(rig.rounds):
-            for idle in in_turn(list(iops), number):
-                iops[idle].append(iops_beside(rig, daemon, export, idle))
-    return paired_ratio(iops[MANY_IDLE], iops[0])
+    """The difference to find is small, so the runs of a pair follow each other closely."""
+    with rig.start(contender) as crowded, rig.start(contender) as empty:
+        exports = {daemon: NULL.serve(daemon) for daemon in (crowded, empty)}
+        iops: dict[Daemon, list[float]] = {crowded: [], empty: []}
+        with rig.holding(exports[crowded], MANY_IDLE):
+            for number in range(SHORT_RUNS * rig.rounds):
+                for daemon in in_turn(list(iops), number):
+                    seconds = rig.seconds / SHORT_RUNS
+                    run = run_load(rig, daemon, exports[daemon], "-q 128", seconds)
+                    iops[daemon].append(run.figures["iops"])
+    return paired_ratio(iops[crowded], iops[empty])
 
 
 Measure = Callable[[Rig, Contender], Spread]

@@ -23,10 +23,12 @@ METHOD = f"""\
   of one core. Above 100%, some threads ran on another core, as io_uring's kernel workers may.
 - **Generator busy** is the share of the load generator's time that it spent sending and receiving,
   without idle polling or waiting on a full socket.
+- A **profile** samples the daemon's whole core with perf, in a run of its own.
 - **Footprint** rows each start a fresh daemon. Memory is resident pages plus hugepages, without the
   kernel's socket buffers. Idle connections are controllers of one admin queue and up to 63 I/O
   queues of depth 128, with keep-alive off; each must answer before the measurement and after it.
-  Before their memory is measured, the I/O queues are filled once with reads."""
+  Before their memory is measured, the I/O queues are filled once with reads. For the speed beside
+  idle connections, a daemon that holds them and one that holds none take many short turns."""
 OPTIONS_KEY = """\
 Below, `-c` is connections (1 unless given), `-q` the depth of each, `-o` bytes, `-M` the
 percentage of reads, `-d` header and data digests, and `-S` the depth of the stream."""
@@ -60,6 +62,7 @@ def describe(rig: Rig) -> Block:
 def caption(rig: Rig, key: str) -> str:
     """Each section has its own, since sections can be measured apart."""
     peer = " --peer SPDK_TGT" if len(rig.contenders) > 1 else ""
+    peer += " --profile" if rig.profiles else ""
     command = f"./dev bench{peer} --only {key} --rounds {rig.rounds} --seconds {rig.seconds:g}"
     versions = " and ".join(rig.versions.values())
     return f"{versions} on {machine.processor()}, {datetime.date.today()}:\n`{command}`."

@@ -37,6 +37,7 @@ class Rig:
     rounds: int
     seconds: float
     disk_folder: Path
+    profiles: bool
     versions: dict[str, str] = field(default_factory=dict)
 
     @property

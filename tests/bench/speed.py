@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from basalt import RpcError
 from bench.devices import RAM, Device
 from bench.meter import Run, run_load, wait_for_hang_ups
-from bench.rig import Rig, in_turn, progress
+from bench.rig import Contender, Rig, in_turn, progress
 from bench.workloads import LARGE, Row
 from support.daemon import Daemon, Export
 
@@ -29,8 +29,11 @@ class Target:
     def pause(self) -> None:
         os.kill(self.daemon.pid, signal.SIGSTOP)
 
-    def run(self, rig: Rig, options: str, seconds: float) -> Run:
+    def resume(self) -> None:
         os.kill(self.daemon.pid, signal.SIGCONT)
+
+    def run(self, rig: Rig, options: str, seconds: float) -> Run:
+        self.resume()
         run = run_load(rig, self.daemon, self.export, options, seconds)
         wait_for_hang_ups(self.daemon, self.export)
         self.pause()
@@ -38,17 +41,19 @@ class Target:
 
 
 @contextmanager
-def targets_serving(rig: Rig, device: Device) -> Iterator[list[Target]]:
+def targets_serving(
+    rig: Rig, device: Device, contenders: list[Contender]
+) -> Iterator[list[Target]]:
     with device.backing_file(rig.disk_folder) as file, ExitStack() as stack:
         targets: list[Target] = []
-        for contender in rig.contenders:
+        for contender in contenders:
             with ExitStack() as attempt:
                 daemon = attempt.enter_context(rig.start(contender))
                 try:
                     target = Target(contender.name, daemon, device.serve(daemon, file))
                 except RpcError as error:
                     # SPDK is often built without io_uring.
-                    if contender is rig.contenders[0] or not file:
+                    if contender is contenders[0] or not file:
                         raise
                     progress(f"{contender.name} is left out of {device}: {error}")
                     continue
@@ -74,7 +79,7 @@ def take_turns(rig: Rig, targets: list[Target], options: str) -> Rounds:
 def measure(rig: Rig, rows: list[Row]) -> dict[Row, Rounds]:
     results = {}
     for device, device_rows in itertools.groupby(rows, lambda row: row.device):
-        with targets_serving(rig, device) as targets:
+        with targets_serving(rig, device, rig.contenders) as targets:
             by_options: dict[str, Rounds] = {}
             for row in device_rows:
                 progress(row.name)

@@ -38,10 +38,16 @@ def ratio_cell(row: Row, rounds: Rounds, ours: str, peer: str) -> str:
     return markdown.ratio(ratio(row, rounds, ours, peer)) if peer in rounds else markdown.ABSENT
 
 
+def meets_aim(row: Row, rounds: Rounds) -> bool:
+    """False if it has none, or no peer ran."""
+    ours, *peers = rounds
+    return bool(row.aim and peers and ratio(row, rounds, ours, peers[0]).median >= row.aim)
+
+
 def aim_cell(row: Row, rounds: Rounds, ours: str, peer: str) -> str:
     if row.aim is None or peer not in rounds:
         return markdown.ABSENT
-    return markdown.verdict(f"{row.aim:.1f}", ratio(row, rounds, ours, peer).median >= row.aim)
+    return markdown.verdict(f"{row.aim:.1f}", meets_aim(row, rounds))
 
 
 def speed_table(names: list[str], results: dict[Row, Rounds]) -> str:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from bench import footprint, markdown, page, plot, speed_report, workloads
+from bench import footprint, markdown, page, plot, profile, speed_report, workloads
 from bench.devices import RAM
 from bench.meter import Run, Usage
 from bench.rig import BenchError, in_turn
@@ -75,6 +75,15 @@ def test_a_row_shows_a_missed_aim_and_a_saturated_generator() -> None:
 def test_a_peer_that_was_left_out_gets_no_figure_or_verdict() -> None:
     block = speed_report.report("key", ["A", "B"], {ROW: {"A": runs(1000)}})
     assert cells(block.text)[0] == ["1,000 IOPS", "-", "-", "-"]
+
+
+def test_a_profile_counts_functions_whatever_their_suffixes() -> None:
+    script = """ ffffffff81000010 _copy_to_iter ([kernel.kallsyms])
+     55d0c0a01000 submit.lto_priv.0 (/opt/my (old) build/basaltd)
+     55d0c0a01010 submit.isra.0 (/opt/my (old) build/basaltd)
+     55d0c0a01020 submit (/opt/my (old) build/basaltd)
+"""
+    assert profile.parse(script) == profile.Profile(25, [("submit", 75), ("_copy_to_iter", 25)])
 
 
 def test_a_plot_is_xml_whose_bars_are_to_scale() -> None:

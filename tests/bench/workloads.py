@@ -67,10 +67,16 @@ DIGESTS = [
     for size, shape in {"4 KiB": SMALL, "128 KiB": LARGE}.items()
     for name, mix in READ_AND_WRITE.items()
 ]
+FILE_LOADS = {f"4 KiB {name}": f"-c 4 -q 32 {mix}" for name, mix in READ_AND_WRITE.items()}
+DISK_LOADS = {
+    **FILE_LOADS,
+    "4 KiB read at depth 1": "-q 1",
+    **{f"128 KiB {name}": f"{LARGE} {mix}" for name, mix in READ_AND_WRITE.items()},
+}
 FILE_DEVICES = [
-    Row(device, f"4 KiB {name}", f"-c 4 -q 32 {mix}", 1.0)
+    Row(device, load, options, 1.0)
     for device in FILES
-    for name, mix in READ_AND_WRITE.items()
+    for load, options in (DISK_LOADS if device.medium == "disk" else FILE_LOADS).items()
 ]
 
 SECTIONS = [
