@@ -54,11 +54,13 @@ static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool s
 {
 	const char *memory = memory_at(bdev, offset);
 
+	if (stable && reactor_count > 1)
+		return NULL;
 	/* The loan is used later in the turn. The processor fetches the rest once that has begun.
 	 */
 	for (size_t at = 0; at < MIN(bytes, (size_t)PREFETCH_BYTES); at += CACHE_LINE_BYTES)
 		__builtin_prefetch(memory + at, 0, 2);
-	return stable ? NULL : memory;
+	return memory;
 }
 
 static void describe(const struct bdev *bdev, struct api_sink *sink)

@@ -81,7 +81,8 @@ bool bdev_completes_inline(const struct bdev *bdev);
 
 /*
  * Reads without copying: the device's own memory, good until the reactor's deferred work has run.
- * Writes may change it meanwhile, unless `stable` is asked for. NULL means: submit a read instead.
+ * This reactor's writes may change it meanwhile, and so may other threads' unless `stable` is asked
+ * for. NULL means: submit a read instead.
  */
 const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_count, bool stable);
 /* In the turn of the loan: the data was not used, so it does not count as a read. */

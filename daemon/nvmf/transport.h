@@ -111,7 +111,7 @@ struct nvmf_queue {
 
 	/* Owned by the reactor. The transport sets the first two. */
 	bool congested;	  /* reads wait until nvmf_queue_resume() */
-	bool stable_data; /* data must not change once it is in a response */
+	bool stable_data; /* no other thread may change the data of a response */
 	bool connected;
 	bool draining;
 	bool closed;

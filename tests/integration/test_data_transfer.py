@@ -255,3 +255,19 @@ def test_data_that_waits_for_a_slow_reader_still_matches_its_digest(target):
     writer.write(1, 0, new)
     for read in reads:
         assert set(reader.wait(read).data) <= {1, 2}  # The host checks each digest.
+
+
+def test_a_write_that_overtakes_a_read_in_one_turn_leaves_its_digest_right(target):
+    queue = target.queue(**DIGESTS)
+    read, first = queue.prepare(commands.read(1, 0, 4096))
+    write, second = queue.prepare(commands.write(1, 0, noise(4096)))
+    queue.send_bytes(first.encode(queue.sending) + second.encode(queue.sending))
+    assert queue.wait(read).data in (bytes(4096), noise(4096))  # The host checks the digest.
+    assert queue.wait(write).status == Status.SUCCESS
+
+
+def test_reads_match_their_digests_while_another_reactor_writes(target, nvme_load):
+    shape = ("-V", "-c", 2, "-o", 128 * KIB, "-q", 8)
+    with nvme_load.start(target.export, *shape, "-M", 0, "-t", 60) as writer:
+        writer.ready()
+        assert nvme_load(target.export, *shape, "-d", "-t", 1)["errors"] == 0
