@@ -9,7 +9,6 @@
 #include "core/memory.h"
 
 enum {
-	MOST_WORKERS = 16,
 	/* An abort is noticed between steps. */
 	CLEARING_STEP_BYTES = 256 * MIB,
 	/* In memory a step holds the inode's lock, for which a reactor's write would wait. */
@@ -155,5 +154,5 @@ static void *run(void *crew)
 
 void workers_init(struct file_device *device)
 {
-	crew_init(&device->workers, run, bdev_complete_later, MOST_WORKERS);
+	crew_init(&device->workers, run, bdev_complete_later, FILE_MOST_WORKERS);
 }

@@ -21,6 +21,7 @@
 
 /* The result of a transfer that meets the end of the file. No read or write gives it otherwise. */
 enum { FILE_ENDED = -ERANGE };
+enum { FILE_MOST_WORKERS = 16 };
 
 /* Owned by its reactor, and shared by all of an engine's devices. */
 struct reactor_ring {

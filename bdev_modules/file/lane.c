@@ -53,7 +53,8 @@ static void advance(struct file_lane *lane)
 		 */
 		bool has_room = lane->slots_taken < here->ring.depth - here->slots_taken;
 
-		if (!has_room && lane->slots_taken)
+		/* With only a few slots, the workers give it a deeper queue. */
+		if (!has_room && lane->slots_taken >= FILE_MOST_WORKERS)
 			return;
 		leave_backlog(lane, io);
 		if (has_room) {

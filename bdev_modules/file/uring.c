@@ -79,7 +79,7 @@ static void adopt_helpers(struct ring *ring)
 {
 	const cpu_set_t core = reactor_core(this_reactor);
 	/* As many as there are slots, so that a stalled device cannot take them all. */
-	unsigned int limits[] = {ring->depth, 0};
+	unsigned int limits[] = {ring->depth, ring->depth};
 
 	/* A thread has no pool of helpers before its first submission. */
 	io_uring_prep_nop(io_uring_get_sqe(&ring->uring));

@@ -122,9 +122,19 @@ void *buffer_take(size_t bytes)
 	return pool.bytes_in_use + bytes <= pool.limit_bytes ? buffer_take_urgent(bytes) : NULL;
 }
 
+static struct slab *slab_of(void *buffer)
+{
+	return (struct slab *)((char *)buffer - (uintptr_t)buffer % HUGE_PAGE_BYTES);
+}
+
+void buffer_forsake(void *buffer)
+{
+	pool.bytes_in_use -= (size_t)1 << slab_of(buffer)->shift;
+}
+
 void buffer_release(void *buffer)
 {
-	struct slab *slab = (struct slab *)((char *)buffer - (uintptr_t)buffer % HUGE_PAGE_BYTES);
+	struct slab *slab = slab_of(buffer);
 
 	if (is_full(slab))
 		LIST_INSERT_HEAD(&pool.with_room[slab->shift], slab, link);

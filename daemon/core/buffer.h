@@ -17,5 +17,7 @@ void *buffer_take(size_t bytes);
 /* May pass the limit, for work that is already accepted. NULL only when the machine refuses. */
 void *buffer_take_urgent(size_t bytes);
 void buffer_release(void *buffer);
+/* For a buffer that hardware may still use: it stops counting, and is never handed out again. */
+void buffer_forsake(void *buffer);
 
 size_t buffer_bytes_in_use(void);

@@ -48,12 +48,12 @@ def flushes_seen_by(disk):
 
 
 def thread_count(daemon):
-    """Without io_uring's helpers, the last of which the kernel keeps."""
-    count = 0
+    """Without the one io_uring helper that the kernel keeps for each reactor."""
+    names = []
     for name in Path(f"/proc/{daemon.pid}/task").glob("*/comm"):
         with suppress(FileNotFoundError, ProcessLookupError):
-            count += not name.read_text().startswith("iou-")
-    return count
+            names.append(name.read_text())
+    return len(names) - len({name for name in names if name.startswith("iou-wrk-")})
 
 
 def open_flags(daemon, path):
@@ -709,8 +709,9 @@ def test_a_stalled_disk_delays_only_its_own_io(daemon, engine, storage, connect,
     assert all(queue.wait(request).status == Status.SUCCESS for queue, request in stalled)
 
 
-def test_many_stalled_devices_leave_a_way_for_a_healthy_one(daemon, engine, storage, serve):
+def test_many_stalled_devices_leave_a_way_for_a_healthy_one(start_daemon, engine, storage, serve):
     """Together they fill the ring. The last write to the first one has not entered it."""
+    daemon = start_daemon("-m", f"[{min(os.sched_getaffinity(0))}]")
     target, folder = serve(daemon), storage.ext4()[0]
     for number in range(12):
         engine.create(daemon, image(folder, 2 * MIB, f"{number}.img"), f"Stalled{number}")

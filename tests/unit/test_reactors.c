@@ -110,7 +110,7 @@ static void send_letters(struct message *order)
 
 static void each_senders_messages_arrive_once_and_in_order(void **state)
 {
-	struct message orders[TEST_REACTORS];
+	struct message orders[TEST_REACTORS] = {0};
 
 	for (size_t i = 0; i < TEST_REACTORS; i++) {
 		orders[i].run = send_letters;

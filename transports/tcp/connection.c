@@ -12,8 +12,8 @@
 
 enum { LINGER_MS = 1000, DISCARD_BYTES = 1 * MIB };
 
-/* How long the kernel gets to let go of our memory after a reset. */
-enum { RECALL_CHECK_MS = 1, MOST_RECALL_CHECKS = 1000 };
+/* After a reset, a packet may still wait for the network card, or 3 s for an ARP reply. */
+enum { RECALL_CHECK_MS = 5, MOST_RECALL_CHECKS = 800 };
 
 static void release_socket(struct timer *timer)
 {
@@ -25,6 +25,9 @@ static void release_socket(struct timer *timer)
 		timer_arm(timer, ticks_after_ms(RECALL_CHECK_MS));
 		return;
 	}
+	if (zero_copy_is_pending(sends))
+		log_warning("the network still holds packets for %s, so their buffers are given up",
+			    nvme_address_to_text(&connection->queue.peer).text);
 	zero_copy_abandon(sends);
 	close(connection->watch.fd);
 	nvmf_queue_release_wire(&connection->queue);

@@ -27,11 +27,16 @@ struct parcel *parcel_create(unsigned int most_buffers, size_t framing_bytes)
 	return parcel;
 }
 
-void parcel_destroy(struct parcel *parcel)
+static void dispose(struct parcel *parcel, void (*of_buffer)(void *))
 {
 	for (unsigned int i = 0; i < parcel->buffer_count; i++)
-		buffer_release(parcel->buffers[i]);
-	buffer_release(parcel);
+		of_buffer(parcel->buffers[i]);
+	of_buffer(parcel);
+}
+
+void parcel_destroy(struct parcel *parcel)
+{
+	dispose(parcel, buffer_release);
 }
 
 void zero_copy_sent(struct zero_copy *sends, struct parcel *parcel)
@@ -40,8 +45,7 @@ void zero_copy_sent(struct zero_copy *sends, struct parcel *parcel)
 	TAILQ_INSERT_TAIL(&sends->unreleased, parcel, link);
 }
 
-/* Numbers wrap around, and ranges may come out of order. */
-static void release_range(struct zero_copy *sends, uint32_t first, uint32_t last)
+void zero_copy_release(struct zero_copy *sends, uint32_t first, uint32_t last)
 {
 	struct parcel *parcel, *next;
 
@@ -70,11 +74,15 @@ void zero_copy_collect(struct zero_copy *sends, int fd)
 			return;
 		memcpy(&report, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(report));
 		if (report.ee_origin == SO_EE_ORIGIN_ZEROCOPY)
-			release_range(sends, report.ee_info, report.ee_data);
+			zero_copy_release(sends, report.ee_info, report.ee_data);
 	}
 }
 
 void zero_copy_abandon(struct zero_copy *sends)
 {
-	release_range(sends, sends->next_number, sends->next_number - 1);
+	struct parcel *parcel;
+
+	TAILQ_FOREACH(parcel, &sends->unreleased, link)
+		dispose(parcel, buffer_forsake);
+	TAILQ_INIT(&sends->unreleased);
 }

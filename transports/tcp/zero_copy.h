@@ -30,7 +30,9 @@ void parcel_destroy(struct parcel *parcel);
 void zero_copy_sent(struct zero_copy *sends, struct parcel *parcel);
 /* Destroys the parcels that the kernel has finished with, which it signals as EPOLLERR. */
 void zero_copy_collect(struct zero_copy *sends, int fd);
-/* Destroys the rest. */
+/* Acts on one report. Numbers wrap around, and ranges may come out of order. */
+void zero_copy_release(struct zero_copy *sends, uint32_t first, uint32_t last);
+/* Gives up on the rest. Their memory is lost, since a packet may yet be sent from it. */
 void zero_copy_abandon(struct zero_copy *sends);
 
 static inline bool zero_copy_is_pending(const struct zero_copy *sends)
