@@ -56,8 +56,7 @@ static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool s
 
 	if (stable && reactor_count > 1)
 		return NULL;
-	/* The loan is used later in the turn. The processor fetches the rest once that has begun.
-	 */
+	/* The loan is used later in the turn, and the processor then fetches the rest. */
 	for (size_t at = 0; at < MIN(bytes, (size_t)PREFETCH_BYTES); at += CACHE_LINE_BYTES)
 		__builtin_prefetch(memory + at, 0, 2);
 	return memory;
