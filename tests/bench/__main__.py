@@ -66,10 +66,11 @@ def contenders(options: argparse.Namespace) -> list[Contender]:
 def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block:
     results = speed.measure(rig, rows)
     block = speed_report.report(key, rig.names, results)
-    short = [row for row in rows if rig.profiles and not speed_report.meets_aim(row, results[row])]
-    # Rows that share their runs share a profile.
-    distinct = {(row.device, row.options): row for row in reversed(short)}
-    profiles = {row: profile.take(rig, row) for row in short if row in distinct.values()}
+    profiles: dict[workloads.Row, profile.Profile] = {}
+    for row in rows if rig.profiles else []:
+        shares_runs = any(results[row] is results[other] for other in profiles)
+        if not shares_runs and not speed_report.meets_aim(row, results[row]):
+            profiles[row] = profile.take(rig, row)
     return replace(block, text=f"{block.text}\n\n{profile.table(profiles)}") if profiles else block
 
 

@@ -19,6 +19,7 @@ from served import catch_up
 
 from basalt import Client
 from basalt.errors import RpcError
+from support.children import drop_capability
 from support.nvme import Controller, Status, commands
 from support.storage import MEDIA, frozen, image, run
 from support.waiting import wait_until
@@ -26,7 +27,7 @@ from support.waiting import wait_until
 KIB, MIB = 1 << 10, 1 << 20
 CAPACITY_EXCEEDED = 0x081
 FUA = 1 << 30
-PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 22, 24, 38
+PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 22, 38
 CAP_DAC_OVERRIDE = 1
 IO_URING_SETUP, IO_URING_ENTER = 425, 426  # The same on every architecture.
 FDATASYNC = {"x86_64": 75}.get(os.uname().machine, 83)
@@ -564,9 +565,7 @@ def test_each_refusal_names_the_path_and_the_fault(daemon, engine, storage):
 def test_a_file_without_permission_is_refused(start_daemon, engine, storage):
     path = storage.medium("disk")
     path.chmod(0o444)
-    daemon = start_daemon(
-        preexec=lambda: libc.prctl(PR_CAPBSET_DROP, ctypes.c_ulong(CAP_DAC_OVERRIDE))
-    )
+    daemon = start_daemon(preexec=lambda: drop_capability(CAP_DAC_OVERRIDE))
     assert f'may not read and write "{path}"' in engine.refusal(daemon, path, errno.EACCES)
     AIO.create(daemon, path, readonly=True)
 

@@ -1,6 +1,5 @@
 """Socket options: the receive window, and zero-copy sends."""
 
-import ctypes
 import re
 import resource
 from dataclasses import replace
@@ -9,13 +8,14 @@ from pathlib import Path
 import pytest
 from served import DIGESTS, KIB, MIB, catch_up, noise
 
+from support.children import drop_capability
 from support.nvme import Closed, Status, commands
 from support.storage import run
 from support.waiting import wait_until
 
 LARGE = 128 * KIB
 READS = 60
-PR_CAPBSET_DROP, CAP_IPC_LOCK = 24, 14
+CAP_IPC_LOCK = 14
 
 
 def socket_memory(queue, field):
@@ -137,7 +137,7 @@ def test_without_the_right_to_pin_pages_sends_are_copied(start_daemon, serve):
 
 def forbid_pinning():
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0))
-    ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK)
+    drop_capability(CAP_IPC_LOCK)
 
 
 @pytest.mark.parametrize("size", [512, 4 * KIB, LARGE])
