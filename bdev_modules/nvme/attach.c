@@ -92,9 +92,10 @@ static int connect_await(struct nvme_path *path, const struct nvme_location *loc
 			 const struct api_bdev_nvme_attach_controller *params, struct error *error)
 {
 	struct nvme_options options = nvme_default_options;
+	const struct key_names keys = {params->psk, params->dhchap_key, params->dhchap_ctrlr_key};
 	int rc = parse_priority(params->priority, &path->priority, error);
 
-	if (rc)
+	if (rc || (rc = keys_hold(keys, &path->keys, error)))
 		return rc;
 	nvme_path_settle(path, params, &options);
 	options.io_queues = reactor_count;
@@ -134,6 +135,7 @@ int nvme_bdevs_attach_await(const struct api_bdev_nvme_attach_controller *params
 		return error_no_memory(error);
 	}
 	if ((rc = connect_await(path, &location, params, error))) {
+		keys_release(&path->keys);
 		free(path);
 	} else {
 		task_lock_await(&group->lock);

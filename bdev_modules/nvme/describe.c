@@ -14,6 +14,7 @@ static void describe_path(const struct nvme_path *path, bool has_fellows, struct
 {
 	const struct nvme_location *location = nvme_path_location(path);
 	struct api_bdev_nvme_attach_controller params = path->settings;
+	const struct key_names keys = keys_names(&path->keys);
 	char priority[16];
 
 	snprintf(priority, sizeof(priority), "%u", path->priority);
@@ -27,6 +28,9 @@ static void describe_path(const struct nvme_path *path, bool has_fellows, struct
 	params.hostaddr = unless_empty(location->hostaddr);
 	params.hostsvcid = unless_empty(location->hostsvcid);
 	params.priority = path->priority ? priority : NULL;
+	params.psk = keys.psk;
+	params.dhchap_key = keys.host;
+	params.dhchap_ctrlr_key = keys.controller;
 	if (has_fellows && nvme_location_is_fabric(location))
 		params.has_keep_trying = params.keep_trying = true;
 	params.has_multipath = params.has_multipath_opts = true;

@@ -132,6 +132,7 @@ void nvme_path_destroy_await(struct nvme_path *path)
 {
 	timer_cancel(&path->grace);
 	nvme_detach_await(path->controller);
+	keys_release(&path->keys);
 	free(path);
 }
 

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "auth/chap.h"
+#include "auth/keyring.h"
 #include "bdev/module.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
 #include "state/setting.h"
@@ -21,6 +23,7 @@ struct nvme_path {
 	struct nvme_group *group; /* NULL until it has joined */
 	struct nvme_controller *controller;
 	struct api_bdev_nvme_attach_controller settings; /* without its strings */
+	struct keys keys;
 	uint32_t priority;
 	bool is_own; /* it has led to this daemon */
 	bool leaving;

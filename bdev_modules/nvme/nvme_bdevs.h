@@ -17,6 +17,7 @@ int nvme_bdevs_detach_await(const struct api_bdev_nvme_detach_controller *params
 void nvme_bdevs_detach_all_await(void);
 int nvme_bdevs_reset_await(const struct api_bdev_nvme_reset_controller *params,
 			   struct error *error);
+int nvme_bdevs_set_keys_await(const struct api_bdev_nvme_set_keys *params, struct error *error);
 int nvme_bdevs_set_policy(const struct api_bdev_nvme_set_multipath_policy *params,
 			  struct error *error);
 

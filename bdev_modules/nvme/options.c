@@ -21,6 +21,7 @@
 	DO(fast_io_fail_timeout_sec)
 
 static struct api_bdev_nvme_set_options options;
+static struct chap_policy chap_policy;
 static bool options_changed;
 
 struct api_multipath_options nvme_policy_spell_out(struct nvme_policy policy)
@@ -70,7 +71,10 @@ int nvme_bdevs_set_options(const struct api_bdev_nvme_set_options *changes, stru
 	struct nvme_policy before =
 		nvme_policy_apply((struct nvme_policy){0}, &next.multipath_opts);
 	struct nvme_policy after = nvme_policy_apply(before, &changes->multipath_opts);
-	bool differs = !nvme_policy_equal(before, after);
+	struct chap_policy allowed =
+		chap_policy_apply(chap_policy, changes->dhchap_digests, changes->dhchap_dhgroups);
+	bool differs = !nvme_policy_equal(before, after) ||
+		       memcmp(&allowed, &chap_policy, sizeof(allowed)) != 0;
 
 #define TAKE(option)                                                        \
 	differs |= changes->has_##option && changes->option != next.option; \
@@ -83,6 +87,7 @@ int nvme_bdevs_set_options(const struct api_bdev_nvme_set_options *changes, stru
 				 "options first, or detach \"%s\"",
 				 TAILQ_FIRST(&nvme_groups)->name);
 	options = next;
+	chap_policy = allowed;
 	options_changed |= differs;
 	nvme_bdevs_describe_options(SETTING_KEEP(setting_key(SETTING_OPTION, "nvme")));
 	return 0;
@@ -117,6 +122,11 @@ void nvme_path_settle(struct nvme_path *path, const struct api_bdev_nvme_attach_
 	driver->rdma_ack_timeout = all->transport_ack_timeout;
 	driver->rdma_type_of_service = all->transport_tos;
 	driver->write_holdoff_ms = all->write_holdoff_ms;
+	driver->psk = key_secret(path->keys.psk);
+	driver->dhchap_key = key_secret(path->keys.host);
+	driver->dhchap_ctrlr_key = key_secret(path->keys.controller);
+	driver->barred_digests = chap_policy.barred_digests;
+	driver->barred_groups = chap_policy.barred_groups;
 	driver->header_digest = own->hdgst;
 	driver->data_digest = own->ddgst;
 	driver->socket_priority = path->priority;
@@ -132,9 +142,17 @@ void nvme_path_settle(struct nvme_path *path, const struct api_bdev_nvme_attach_
 
 void nvme_bdevs_describe_options(struct api_sink *sink)
 {
+	struct api_bdev_nvme_set_options described = options;
+	struct chap_policy_lists allowed;
+
+	chap_policy_spell_out(chap_policy, &allowed);
+	described.has_dhchap_digests = allowed.digests.count;
+	described.dhchap_digests = allowed.digests;
+	described.has_dhchap_dhgroups = allowed.groups.count;
+	described.dhchap_dhgroups = allowed.groups;
 	/* SPDK would refuse it. */
-	options.has_write_holdoff_ms =
+	described.has_write_holdoff_ms =
 		options.write_holdoff_ms != nvme_default_options.write_holdoff_ms;
 	if (options_changed)
-		api_emit_bdev_nvme_set_options(sink, &options);
+		api_emit_bdev_nvme_set_options(sink, &described);
 }

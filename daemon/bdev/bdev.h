@@ -49,6 +49,7 @@ struct bdev {
 	uint64_t rank; /* devices that are restored side by side are listed in their first order */
 	struct bdev_histogram *histogram;
 	struct bdev_limits *limits;
+	struct bdev_exclusion *exclusion;
 	struct bdev_examination *examination;
 	struct bdev_finding *finding;
 };

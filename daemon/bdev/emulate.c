@@ -4,113 +4,155 @@
 #include "core/iov.h"
 #include "core/memory.h"
 
-/* Small enough that zeroing a RAM disk does not keep the reactor from other hosts. */
-enum { ZEROING_STEP_BYTES = 256 * KIB };
+/* Small enough that zeroing or copying a RAM disk does not keep the reactor from other hosts. */
+enum { STEP_BYTES = 256 * KIB, MEAGRE_STEP_BYTES = 16 * KIB };
 
-static_assert(ZEROING_STEP_BYTES >= (int)BDEV_MAX_BLOCK_BYTES, "a step holds a block");
+static_assert(STEP_BYTES >= (int)BDEV_MAX_BLOCK_BYTES, "a step holds a block");
 
 struct emulation {
 	struct bdev_io *parent;
 	struct bdev_io step;
 	struct iovec data;
+	void *buffer;
+	uint64_t step_blocks; /* the most */
+	uint64_t blocks_done;
 	bool step_pending; /* with the module, and so abortable */
 	bool aborted;
 };
 
-static enum bdev_status run_step(struct emulation *emulation)
+static bool compares(const struct bdev_io *io)
 {
-	struct bdev_io *step = &emulation->step;
-	enum bdev_status status = step->bdev->ops->submit(step);
-
-	emulation->step_pending = status == BDEV_PENDING;
-	return status;
+	return io->op == BDEV_COMPARE || io->op == BDEV_COMPARE_AND_WRITE;
 }
 
-static enum bdev_status finish(struct emulation *emulation, enum bdev_status status)
-{
-	struct bdev_io *parent = emulation->parent;
-
-	if (parent->op == BDEV_COMPARE) {
-		if (status == BDEV_OK &&
-		    !iov_equal(parent->iov, parent->iov_count, emulation->data.iov_base))
-			status = BDEV_MISCOMPARE;
-		buffer_release(emulation->data.iov_base);
-	}
-	parent->nvme_status = emulation->step.nvme_status;
-	parent->emulation = NULL;
-	buffer_release(emulation);
-	return status;
-}
-
-static void zero_next_blocks(struct emulation *emulation)
+/* The next blocks' distance from the start. A copy onto its own tail goes backwards. */
+static uint64_t next_blocks(struct emulation *emulation)
 {
 	const struct bdev_io *parent = emulation->parent;
 	struct bdev_io *step = &emulation->step;
+	uint64_t left = parent->block_count - emulation->blocks_done;
 
-	step->first_block += step->block_count;
-	step->block_count = MIN(parent->first_block + parent->block_count - step->first_block,
-				ZEROING_STEP_BYTES / step->bdev->block_size);
+	step->block_count = MIN(left, emulation->step_blocks);
 	emulation->data.iov_len = bdev_io_bytes(step);
+	return parent->op == BDEV_COPY &&
+			       parent->first_block - parent->source_block < parent->block_count
+		       ? left - step->block_count
+		       : emulation->blocks_done;
+}
 
-	enum bdev_status status = run_step(emulation);
-	if (status != BDEV_PENDING)
-		bdev_complete_later(step, status);
+static enum bdev_status run_step(struct emulation *emulation, enum bdev_op op)
+{
+	const struct bdev_io *parent = emulation->parent;
+	struct bdev_io *step = &emulation->step;
+	bool from_source = parent->op == BDEV_COPY && op == BDEV_READ;
+
+	step->op = op;
+	step->first_block =
+		(from_source ? parent->source_block : parent->first_block) + next_blocks(emulation);
+	step->fua = parent->fua && op == BDEV_WRITE;
+	if (parent->op == BDEV_COMPARE_AND_WRITE && op == BDEV_WRITE)
+		step->iov = &parent->iov[1];
+
+	enum bdev_status status = step->bdev->ops->submit(step);
+	emulation->step_pending = status == BDEV_PENDING;
+	/* What may have many steps takes one in each turn. */
+	if (status == BDEV_PENDING || compares(parent))
+		return status;
+	bdev_complete_later(step, status);
+	return BDEV_PENDING;
+}
+
+static enum bdev_status run_first_step(struct emulation *emulation)
+{
+	return run_step(emulation, emulation->buffer ? BDEV_READ : BDEV_WRITE);
+}
+
+/* Takes the outcome of a step, and returns that of the whole. */
+static enum bdev_status advance(struct emulation *emulation, enum bdev_status status)
+{
+	const struct bdev_io *parent = emulation->parent;
+	const struct bdev_io *step = &emulation->step;
+
+	while (status == BDEV_OK) {
+		bool has_read = step->op == BDEV_READ;
+
+		if (has_read && compares(parent) &&
+		    !iov_equal(parent->iov, parent->op == BDEV_COMPARE ? parent->iov_count : 1,
+			       emulation->buffer))
+			return BDEV_MISCOMPARE;
+		emulation->blocks_done += has_read ? 0 : step->block_count;
+		if (parent->op == BDEV_COMPARE || emulation->blocks_done == parent->block_count)
+			return BDEV_OK;
+		if (emulation->aborted)
+			return BDEV_ABORTED;
+		status = has_read ? run_step(emulation, BDEV_WRITE) : run_first_step(emulation);
+	}
+	return status;
+}
+
+static void finish(struct emulation *emulation)
+{
+	struct bdev_io *parent = emulation->parent;
+
+	if (emulation->buffer)
+		buffer_release(emulation->buffer);
+	parent->nvme_status = emulation->step.nvme_status;
+	parent->emulation = NULL;
+	buffer_release(emulation);
 }
 
 static void step_done(struct bdev_io *step, enum bdev_status status)
 {
 	struct emulation *emulation = CONTAINER_OF(step, struct emulation, step);
 	struct bdev_io *parent = emulation->parent;
-	bool more = status == BDEV_OK && step->first_block + step->block_count <
-						 parent->first_block + parent->block_count;
 
-	if (more && !emulation->aborted)
-		zero_next_blocks(emulation);
-	else
-		bdev_complete(parent, finish(emulation, more ? BDEV_ABORTED : status));
+	emulation->step_pending = false;
+	if ((status = advance(emulation, status)) == BDEV_PENDING)
+		return;
+	finish(emulation);
+	bdev_complete(parent, status);
 }
 
-static enum bdev_status compare(struct emulation *emulation)
+/* A copy comes with no data of its own, so when the pool is short it makes do with little. */
+static bool take_buffer(struct emulation *emulation)
 {
-	struct bdev_io *step = &emulation->step;
+	const struct bdev_io *io = emulation->parent;
+	size_t bytes = compares(io) ? bdev_io_bytes(io) : MIN(bdev_io_bytes(io), STEP_BYTES);
 
-	step->block_count = emulation->parent->block_count;
-	emulation->data.iov_len = bdev_io_bytes(step);
-	emulation->data.iov_base = buffer_take_urgent(emulation->data.iov_len);
-	if (!emulation->data.iov_base) {
-		buffer_release(emulation);
-		return BDEV_NO_MEMORY;
-	}
-
-	enum bdev_status status = run_step(emulation);
-	return status == BDEV_PENDING ? status : finish(emulation, status);
+	if (io->op == BDEV_COPY && !(emulation->buffer = buffer_take_spare(bytes)))
+		bytes = MAX(MIN(bytes, MEAGRE_STEP_BYTES), io->bdev->block_size);
+	emulation->step_blocks = bytes / io->bdev->block_size;
+	if (io->op != BDEV_COPY && !compares(io))
+		emulation->data.iov_base = (void *)memory_zeroes();
+	else if (emulation->buffer || (emulation->buffer = buffer_take_urgent(bytes)))
+		emulation->data.iov_base = emulation->buffer;
+	return emulation->data.iov_base;
 }
 
 enum bdev_status bdev_emulate(struct bdev_io *io)
 {
 	struct emulation *emulation = buffer_take_urgent(sizeof(*emulation));
 
-	assert(io->op == BDEV_COMPARE || io->op == BDEV_WRITE_ZEROES || io->op == BDEV_UNMAP);
+	assert(io->op != BDEV_READ && io->op != BDEV_WRITE && io->op != BDEV_FLUSH);
 	if (!emulation)
 		return BDEV_NO_MEMORY;
 	*emulation = (struct emulation){.parent = io};
 	emulation->step = (struct bdev_io){
 		.bdev = io->bdev,
-		.op = io->op == BDEV_COMPARE ? BDEV_READ : BDEV_WRITE,
-		.first_block = io->first_block,
 		.iov = &emulation->data,
 		.iov_count = 1,
-		.fua = io->fua,
 		.done = step_done,
 		.internal = true,
 		.channel = io->channel,
 	};
 	io->emulation = emulation;
-	if (io->op == BDEV_COMPARE)
-		return compare(emulation);
-	emulation->data.iov_base = (void *)memory_zeroes();
-	zero_next_blocks(emulation);
-	return BDEV_PENDING;
+
+	enum bdev_status status = take_buffer(emulation)
+					  ? advance(emulation, run_first_step(emulation))
+					  : BDEV_NO_MEMORY;
+	if (status != BDEV_PENDING)
+		finish(emulation);
+	return status;
 }
 
 void bdev_emulation_abort(struct emulation *emulation)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bdev/exclusion.h"
+
 struct hold {
 	struct bdev *bdev;
 	uint64_t first_block;
@@ -47,7 +49,7 @@ static void hold_here(void *argument)
 	channel->held_end = hold->end_block;
 	channel->draining = hold;
 	TAILQ_FOREACH(io, &channel->in_flight, link) {
-		io->delays_hold = bdev_is_held(channel, io->first_block, io->block_count);
+		io->delays_hold = bdev_io_is_held(io);
 		channel->hold_delays += io->delays_hold;
 	}
 	if (hold->abort)
@@ -138,6 +140,7 @@ void bdev_release_await(struct bdev_claim *claim)
 
 	claim->releasing = true;
 	hold_await(&(struct hold){.bdev = bdev, .end_block = UINT64_MAX, .abort = true});
+	bdev_exclusion_stop(bdev);
 	bdev_unhold(bdev);
 	bdev_release_unused(claim);
 	bdev_examine_released(bdev);

@@ -8,8 +8,10 @@ TAILQ_HEAD(bdev_io_list, bdev_io);
 /* One reactor's share of a device, owned by that reactor. */
 struct bdev_channel {
 	_Alignas(CACHE_LINE_BYTES) struct hold *draining; /* the hold that waits for this reactor */
-	bool gated; /* held or limited, so that one branch passes by both */
+	bool gated; /* held, limited or counting, so that one branch passes by all */
 	bool held;
+	bool counts_writes; /* see bdev/exclusion.h */
+	bool all_count_writes;
 	struct bdev_histogram *histogram;
 	struct bdev_stats stats;
 	struct bdev_io_list in_flight;
@@ -32,12 +34,24 @@ static inline bool bdev_is_held(const struct bdev_channel *channel, uint64_t fir
 	       first + count > channel->held_first;
 }
 
+/* A copy has two ranges, and waits for any hold. */
+static inline bool bdev_io_is_held(const struct bdev_io *io)
+{
+	return io->op == BDEV_COPY ? io->channel->held
+				   : bdev_is_held(io->channel, io->first_block, io->block_count);
+}
+
+static inline bool bdev_op_changes(enum bdev_op op)
+{
+	return op != BDEV_READ && op != BDEV_COMPARE && op != BDEV_FLUSH;
+}
+
 /* Signalled when a device appears, is unlocked or loses its claim. */
 extern struct event bdevs_changed;
 
 static inline void bdev_update_gate(struct bdev_channel *channel)
 {
-	channel->gated = channel->held || channel->limits;
+	channel->gated = channel->held || channel->limits || channel->counts_writes;
 }
 
 /* For the block layer's own reads, which need no claim and are not counted. */
@@ -46,6 +60,8 @@ enum bdev_status bdev_submit_unseen(struct bdev_io *io);
 enum bdev_status bdev_admit(struct bdev_io *io);
 /* Starts an I/O that has passed the checks and is not held. */
 enum bdev_status bdev_start(struct bdev_io *io);
+/* Gives it to its module, or emulates it. */
+enum bdev_status bdev_execute(struct bdev_io *io);
 void bdev_hold_io_ended(struct bdev_channel *channel);
 
 enum bdev_status bdev_emulate(struct bdev_io *io);

@@ -1,3 +1,4 @@
+#include "bdev/exclusion.h"
 #include "bdev/histogram.h"
 #include "bdev/internal.h"
 
@@ -33,7 +34,9 @@ static void count(const struct bdev_io *io, enum bdev_status status)
 	if (UNLIKELY(io->unseen))
 		return;
 	if (LIKELY(status == BDEV_OK))
-		count_success(io->bdev, io->channel, io->op, bdev_io_bytes(io), io->started_at);
+		count_success(io->bdev, io->channel,
+			      io->op == BDEV_COMPARE_AND_WRITE ? BDEV_WRITE : io->op,
+			      bdev_io_bytes(io), io->started_at);
 	else if (status != BDEV_MISCOMPARE && status != BDEV_ABORTED)
 		io->channel->stats.failures++;
 }
@@ -45,12 +48,16 @@ static bool in_range(const struct bdev *bdev, uint64_t first, uint64_t count)
 	return first <= size && count <= size - first;
 }
 
-enum bdev_status bdev_start(struct bdev_io *io)
+enum bdev_status bdev_execute(struct bdev_io *io)
 {
-	enum bdev_status status = io->bdev->ops->submit(io);
+	enum bdev_status status =
+		LIKELY(io->op <= BDEV_FLUSH) ? io->bdev->ops->submit(io) : BDEV_UNSUPPORTED;
 
-	if (UNLIKELY(status == BDEV_UNSUPPORTED))
-		status = bdev_emulate(io);
+	return UNLIKELY(status == BDEV_UNSUPPORTED) ? bdev_emulate(io) : status;
+}
+
+static enum bdev_status note_start(struct bdev_io *io, enum bdev_status status)
+{
 	if (status == BDEV_PENDING) {
 		TAILQ_INSERT_TAIL(&io->channel->in_flight, io, link);
 		pending_here++;
@@ -60,9 +67,18 @@ enum bdev_status bdev_start(struct bdev_io *io)
 	return status;
 }
 
+enum bdev_status bdev_start(struct bdev_io *io)
+{
+	enum bdev_status status = bdev_exclusion_enter(io) ? bdev_execute(io) : BDEV_PENDING;
+
+	if (status != BDEV_PENDING && io->exclusion)
+		bdev_exclusion_leave(io);
+	return note_start(io, status);
+}
+
 enum bdev_status bdev_admit(struct bdev_io *io)
 {
-	io->queued = bdev_is_held(io->channel, io->first_block, io->block_count);
+	io->queued = bdev_io_is_held(io);
 	if (!io->queued)
 		return bdev_start(io);
 	TAILQ_INSERT_TAIL(&io->channel->queued, io, link);
@@ -78,10 +94,10 @@ static inline enum bdev_status submit(struct bdev_io *io, bool unseen)
 		io->first_block = 0;
 		io->block_count = LOAD_RELAXED(&bdev->block_count);
 	}
-	if (UNLIKELY(!in_range(bdev, io->first_block, io->block_count)))
+	if (UNLIKELY(!in_range(bdev, io->first_block, io->block_count) ||
+		     (io->op == BDEV_COPY && !in_range(bdev, io->source_block, io->block_count))))
 		return BDEV_OUT_OF_RANGE;
-	if (UNLIKELY(LOAD_RELAXED(&bdev->read_only)) &&
-	    (io->op == BDEV_WRITE || io->op == BDEV_UNMAP || io->op == BDEV_WRITE_ZEROES))
+	if (UNLIKELY(LOAD_RELAXED(&bdev->read_only)) && bdev_op_changes(io->op))
 		return BDEV_READ_ONLY;
 	if (UNLIKELY(io->block_count == 0 || (io->op == BDEV_UNMAP && !bdev->can_unmap)))
 		return BDEV_OK;
@@ -93,8 +109,9 @@ static inline enum bdev_status submit(struct bdev_io *io, bool unseen)
 	io->started_at = this_reactor->now;
 	io->unseen = unseen;
 	io->queued = io->throttled = false;
-	if (LIKELY(!channel->gated))
-		return bdev_start(io);
+	io->exclusion = EXCLUSION_NONE;
+	if (LIKELY(!channel->gated && io->op != BDEV_COMPARE_AND_WRITE))
+		return note_start(io, bdev_execute(io));
 	return channel->limits && bdev_limits_delay(io) ? BDEV_PENDING : bdev_admit(io);
 }
 
@@ -122,6 +139,8 @@ void bdev_complete(struct bdev_io *io, enum bdev_status status)
 		TAILQ_REMOVE(&io->channel->in_flight, io, link);
 		pending_here--;
 		count(io, status);
+		if (UNLIKELY(io->exclusion))
+			bdev_exclusion_leave(io);
 		if (UNLIKELY(io->delays_hold))
 			bdev_hold_io_ended(io->channel);
 	}
@@ -147,9 +166,11 @@ void bdev_abort(struct bdev_io *io)
 {
 	if (io->throttled)
 		bdev_limits_abort(io);
+	else if (io->exclusion >= EXCLUSION_EARLY)
+		bdev_exclusion_abort(io);
 	else if (io->emulation)
 		bdev_emulation_abort(io->emulation);
-	else if (!io->queued && io->bdev->ops->abort)
+	else if (!io->queued && io->op <= BDEV_FLUSH && io->bdev->ops->abort)
 		io->bdev->ops->abort(io);
 }
 

@@ -19,6 +19,11 @@ enum bdev_op {
 	BDEV_WRITE_ZEROES,
 	BDEV_COMPARE,
 	BDEV_FLUSH, /* covers the whole device, whatever range is given */
+	/* The block layer builds these two from reads and writes, so no module meets them. */
+	BDEV_COPY,
+	/* Has two segments: what the range must hold, and what replaces it. No write comes between.
+	 */
+	BDEV_COMPARE_AND_WRITE,
 	BDEV_OP_COUNT
 };
 
@@ -53,6 +58,8 @@ struct bdev_io {
 	bool queued;
 	bool throttled;
 	bool delays_hold;
+	uint8_t exclusion; /* see bdev/exclusion.h */
+	bool has_turn;
 	enum bdev_status late_status;
 	struct bdev_channel *channel;
 	struct emulation *emulation;
@@ -64,6 +71,9 @@ struct bdev_io {
 
 	/* The module's, while the I/O is with it. */
 	_Alignas(void *) char scratch[104];
+
+	uint64_t source_block; /* set by the submitter of a copy, whose ranges may overlap */
+	TAILQ_ENTRY(bdev_io) turn_link; /* the block layer's */
 };
 
 /*

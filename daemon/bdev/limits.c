@@ -35,7 +35,7 @@ struct bdev_limits {
 
 static enum direction direction_of(const struct bdev_io *io)
 {
-	return io->op == BDEV_WRITE ? WRITES : READS;
+	return bdev_op_changes(io->op) ? WRITES : READS;
 }
 
 static struct line *line_here(struct bdev_limits *limits, enum direction direction)
@@ -75,7 +75,7 @@ bool bdev_limits_delay(struct bdev_io *io)
 	struct bdev_limits *limits = io->channel->limits;
 	struct line *line = line_here(limits, direction_of(io));
 
-	if ((io->op != BDEV_READ && io->op != BDEV_WRITE && io->op != BDEV_COMPARE) ||
+	if (io->op == BDEV_UNMAP || io->op == BDEV_WRITE_ZEROES || io->op == BDEV_FLUSH ||
 	    (TAILQ_EMPTY(&line->waiting) && is_due(limits, io)))
 		return false;
 	io->throttled = io->queued = true;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bdev/examine.h"
+#include "bdev/exclusion.h"
 #include "bdev/histogram.h"
 #include "bdev/limits.h"
 #include "bdev/settings.h"
@@ -218,7 +219,9 @@ int bdev_register(struct bdev *bdev, const char *name, struct error *error)
 
 	bdev->name = strdup(name);
 	bdev->channels = create_channels();
-	if (!bdev->name || !bdev->channels) {
+	bdev->exclusion = bdev_exclusion_create(bdev);
+	if (!bdev->name || !bdev->channels || !bdev->exclusion) {
+		free(bdev->exclusion);
 		free(bdev->name);
 		free(bdev->channels);
 		return error_no_memory(error);
@@ -317,6 +320,7 @@ void bdev_destroy_await(struct bdev *bdev)
 	}
 	bdev_examination_end_await(bdev);
 	bdev_limits_free(bdev);
+	free(bdev->exclusion);
 	free(bdev->channels);
 	bdev->ops->destroy_await(bdev);
 	free(name);
@@ -395,6 +399,8 @@ void bdev_report(const struct bdev *bdev, struct arena *arena, struct api_bdev *
 		.supported_io_types.flush = true,
 		.supported_io_types.write_zeroes = !bdev->read_only,
 		.supported_io_types.compare = true,
+		.supported_io_types.compare_and_write = !bdev->read_only,
+		.supported_io_types.copy = !bdev->read_only,
 		.supported_io_types.abort = bdev->ops->abort != NULL,
 	};
 	if (bdev->ops->report)

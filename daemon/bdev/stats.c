@@ -72,6 +72,7 @@ void bdev_stats_report(const struct bdev_stats *stats, struct api_io_counters *r
 	const struct bdev_counter *read = &stats->by_op[BDEV_READ];
 	const struct bdev_counter *write = &stats->by_op[BDEV_WRITE];
 	const struct bdev_counter *unmap = &stats->by_op[BDEV_UNMAP];
+	const struct bdev_counter *copy = &stats->by_op[BDEV_COPY];
 
 	*report = (struct api_io_counters){
 		.num_read_ops = read->operations,
@@ -89,6 +90,11 @@ void bdev_stats_report(const struct bdev_stats *stats, struct api_io_counters *r
 		.unmap_latency_ticks = unmap->ticks,
 		.max_unmap_latency_ticks = unmap->longest,
 		.min_unmap_latency_ticks = unmap->shortest,
+		.num_copy_ops = copy->operations,
+		.bytes_copied = copy->bytes,
+		.copy_latency_ticks = copy->ticks,
+		.max_copy_latency_ticks = copy->longest,
+		.min_copy_latency_ticks = copy->shortest,
 		.io_error = {.has_failed = stats->failures > 0, .failed = stats->failures},
 	};
 }

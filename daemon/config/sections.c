@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "auth/keyring.h"
 #include "bdev/histogram.h"
 #include "bdev/limits.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
@@ -57,14 +58,16 @@ static void describe_nvmf(struct api_sink *sink)
 	settings_describe_missing(SETTING_SUBSYSTEM, sink);
 }
 
-static const char *needed_by_nvmf[] = {"bdev", "sock"};
+static const char *needed_by_bdev[] = {"keyring"};
+static const char *needed_by_nvmf[] = {"bdev", "keyring", "sock"};
 
 static const struct {
 	struct api_framework_subsystem listing;
 	void (*describe)(struct api_sink *sink);
 } sections[] = {
+	{{"keyring"}, keyring_describe},
 	{{"sock"}, tcp_options_describe},
-	{{"bdev"}, describe_bdevs},
+	{{"bdev", {needed_by_bdev, ARRAY_SIZE(needed_by_bdev)}}, describe_bdevs},
 	{{"nvmf", {needed_by_nvmf, ARRAY_SIZE(needed_by_nvmf)}}, describe_nvmf},
 };
 

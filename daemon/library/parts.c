@@ -1,8 +1,10 @@
 #include "library/parts.h"
 
+#include "auth/keyring.h"
 #include "bdev_modules/lvol/lvol.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
 #include "bdev_modules/partition/partition.h"
+#include "config/ptpl_file.h"
 #include "nvmf/nvmf.h"
 #include "transports/pcie/pcie.h"
 #include "transports/rdma/rdma.h"
@@ -17,6 +19,7 @@ void parts_register(void)
 	nvme_transport_register(&tcp_host_transport);
 	nvme_transport_register(&rdma_host_transport);
 	nvme_bdevs_recognize_by(nvmf_serves);
+	nvmf_write_ptpl_files_by(ptpl_file_write_await);
 	bdev_examiner_register(&gpt_examiner);
 	bdev_examiner_register(&lvol_examiner);
 	bdev_on_arrival(split_note_arrival);
@@ -37,5 +40,6 @@ void parts_stop_await(void)
 	splits_drop_waiting();
 	nvme_bdevs_detach_all_await();
 	bdevs_delete_all_await();
+	keyring_clear();
 	rdma_stop();
 }

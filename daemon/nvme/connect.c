@@ -23,7 +23,8 @@ static int explain_refusal(const struct nvme_queue *queue, enum nvme_status stat
 	case NVME_CONNECT_BAD_HOST:
 		return error_set(error, -EACCES,
 				 "the host %s is not allowed there; allow it on the target "
-				 "(nvmf_subsystem_add_host), or give another hostnqn",
+				 "(nvmf_subsystem_add_host), or give another hostnqn, or the psk "
+				 "that the listener requires",
 				 location->hostnqn);
 	case NVME_CONNECT_BAD_PARAMETER:
 		if (field == (IN_DATA | offsetof(struct nvmf_connect_data, subsysnqn)))
@@ -46,7 +47,6 @@ static int explain_refusal(const struct nvme_queue *queue, enum nvme_status stat
 
 int nvme_fabrics_connect_await(struct nvme_queue *queue, struct error *error)
 {
-	enum { AUTHENTICATION_REQUIRED = 3 << 17 };
 	struct nvme_controller *controller = queue->controller;
 	const struct nvme_location *location = &controller->details.location;
 	struct nvmf_connect_data data = {
@@ -70,12 +70,15 @@ int nvme_fabrics_connect_await(struct nvme_queue *queue, struct error *error)
 	enum nvme_status status = nvme_execute_await(queue, &command, &data, sizeof(data), &result);
 	if (status)
 		return explain_refusal(queue, status, result, error);
-	if (result & AUTHENTICATION_REQUIRED)
+	if (result & NVME_CONNECT_CONCATENATE)
 		return error_set(error, -EACCES,
-				 "the target wants the host to authenticate, which this driver "
-				 "cannot do; allow the host %s there without a key",
-				 location->hostnqn);
+				 "the target wants TLS to follow from authentication, which this "
+				 "driver cannot do; give both sides a psk");
 	if (queue->id == 0)
 		controller->id = (uint16_t)result;
-	return 0;
+	/* An impostor would not ask. */
+	return (result & NVME_CONNECT_AUTHENTICATE) ||
+			       (queue->id == 0 && controller->options.dhchap_ctrlr_key)
+		       ? nvme_authenticate_await(queue, error)
+		       : 0;
 }

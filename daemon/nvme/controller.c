@@ -128,6 +128,10 @@ int nvme_attach_await(const struct nvme_location *location, const struct nvme_op
 	if (transport->fabric && !*normal.subnqn)
 		return error_set(error, -EINVAL, "subnqn is missing; name the subsystem at %s",
 				 normal.traddr);
+	if (options->psk && !transport->has_tls)
+		return error_set(error, -EINVAL, "%s has no TLS; leave out psk", transport->name);
+	if ((options->dhchap_key || options->dhchap_ctrlr_key) && !transport->fabric)
+		return error_set(error, -EINVAL, "an SSD on PCIe takes no keys");
 
 	struct nvme_controller *controller = calloc(1, sizeof(*controller));
 	if (!controller)

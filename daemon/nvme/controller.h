@@ -11,6 +11,7 @@ struct nvme_controller {
 	struct nvme_options options;
 	struct nvme_details details;
 	enum nvme_state state;
+	unsigned int psk_form; /* the enum psk_form that the target last took */
 
 	/* Held to connect or disconnect any queue. */
 	struct task_lock lock;
@@ -95,6 +96,9 @@ enum { NVME_DRAIN_MS = 2000 };
 
 /* connect.c */
 int nvme_fabrics_connect_await(struct nvme_queue *queue, struct error *error);
+
+/* authenticate.c */
+int nvme_authenticate_await(struct nvme_queue *queue, struct error *error);
 
 /* execute.c. The driver's own commands. One that outlasts the patience is a fault. */
 enum nvme_status nvme_execute_await(struct nvme_queue *queue, const struct nvme_command *command,

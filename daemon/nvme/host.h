@@ -8,6 +8,7 @@
 
 #include <sys/uio.h>
 
+#include "auth/secret.h"
 #include "core/task.h"
 #include "core/uuid.h"
 #include "nvme/location.h"
@@ -56,6 +57,17 @@ struct nvme_options {
 	 */
 	void (*changed)(void *context);
 	void *context;
+
+	/* Fabrics only, and optional. Each must outlast the controller, and is read at each
+	 * connection. */
+	const struct nvme_secret *psk; /* for TLS, on TCP */
+	const struct nvme_secret *dhchap_key;
+	const struct nvme_secret
+		*dhchap_ctrlr_key; /* with this, the target must prove itself too */
+	/* A bit for each enum api_dhchap_digest, and api_dhchap_group, that is not to be offered.
+	 */
+	uint8_t barred_digests;
+	uint8_t barred_groups;
 };
 
 extern const struct nvme_options nvme_default_options;
@@ -93,6 +105,12 @@ void nvme_detach_await(struct nvme_controller *controller);
 
 /* Fails if it does not come back at the first attempt. Further attempts follow all the same. */
 int nvme_reset_await(struct nvme_controller *controller, struct error *error);
+/* Replaces both DH-HMAC-CHAP keys, for the next time that it authenticates. */
+void nvme_use_keys(struct nvme_controller *controller, const struct nvme_secret *dhchap_key,
+		   const struct nvme_secret *dhchap_ctrlr_key);
+/* The same, but one that is up authenticates now, and keeps the old keys if that fails. */
+int nvme_set_keys_await(struct nvme_controller *controller, const struct nvme_secret *dhchap_key,
+			const struct nvme_secret *dhchap_ctrlr_key, struct error *error);
 /* Makes it NVME_LOST, which ends every request soon. Needs no task. */
 void nvme_give_up(struct nvme_controller *controller);
 

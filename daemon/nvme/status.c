@@ -31,6 +31,7 @@ static const struct {
 	{NVME_SPECIFIC(NVME_SC_QID_INVALID), "invalid queue ID"},
 	{NVME_SPECIFIC(NVME_SC_QUEUE_SIZE), "invalid queue size"},
 	{NVME_SPECIFIC(NVME_SC_INVALID_LOG_PAGE), "invalid log page"},
+	{NVME_SPECIFIC(NVME_SC_AUTH_REQUIRED), "authentication required"},
 	{NVME_MEDIA(NVME_SC_WRITE_FAULT), "write fault"},
 	{NVME_MEDIA(NVME_SC_READ_ERROR), "unrecovered read error"},
 	{NVME_MEDIA(NVME_SC_COMPARE_FAILED), "compare failure"},

@@ -29,6 +29,7 @@ static inline struct iovec nvme_data_take(struct nvme_data *data, size_t most)
 struct nvme_transport {
 	const char *name;
 	bool fabric;
+	bool has_tls;
 
 	/* On the control thread. */
 	int (*normalize)(struct nvme_location *location, struct error *error);

@@ -61,6 +61,10 @@ struct nvme_command {
 			__le32 offset;
 			__le64 value;
 		} property;
+		struct {
+			__le32 protocol; /* NVME_AUTH_PROTOCOL */
+			__le32 length;
+		} auth;
 	};
 };
 
@@ -68,10 +72,25 @@ static_assert(sizeof(struct nvme_command) == 64, "a submission queue entry");
 
 enum {
 	NVME_FLAGS_FUSED = 0x3,
+	NVME_FLAGS_FUSED_FIRST = 0x1,
+	NVME_FLAGS_FUSED_SECOND = 0x2,
 	NVME_FLAGS_SGL = 0xc0,
 	NVME_FLAGS_USE_SGL = 0x40,
 	NVME_CONNECT_NO_FLOW_CONTROL = 1 << 2
 };
+
+/* In the result of Connect: the queue must authenticate, and then also start TLS. */
+enum { NVME_CONNECT_AUTHENTICATE = 1 << 17, NVME_CONNECT_CONCATENATE = 1 << 18 };
+
+/* NVMe's own security protocol, and the two fields that go with it. */
+#define NVME_AUTH_PROTOCOL UINT32_C(0xe9010100)
+
+static inline bool nvme_is_authentication(const struct nvme_command *command)
+{
+	return command->opcode == nvme_admin_fabrics &&
+	       (command->fabrics_type == nvme_fabrics_type_auth_send ||
+		command->fabrics_type == nvme_fabrics_type_auth_receive);
+}
 
 /* The low bits of an opcode, or of a fabrics command's type, say which way its data goes. */
 enum nvme_direction { NVME_NO_DATA, NVME_FROM_HOST, NVME_TO_HOST, NVME_BOTH_WAYS };
@@ -113,10 +132,18 @@ enum nvme_status {
 	NVME_INTERNAL_ERROR = NVME_SC_INTERNAL,
 	NVME_ABORTED = NVME_SC_ABORT_REQ,
 	NVME_TRANSPORT_ERROR = NVME_SC_TRAN_TPORT_ERROR,
+	NVME_FUSED_FAILED = NVME_SC_FUSED_FAIL,
+	NVME_FUSED_MISSING = NVME_SC_FUSED_MISSING | NVME_SC_DNR,
+	NVME_RESERVATION_CONFLICT = NVME_SC_RESERVATION_CONFLICT | NVME_SC_DNR,
+	NVME_PREEMPTED = NVME_SC_CMD_ABORTED_PREMEPT,
+	NVME_BAD_HOST_ID_FORMAT = NVME_SC_HOSTID_FORMAT | NVME_SC_DNR,
 
 	NVME_TOO_MANY_EVENT_REQUESTS = NVME_SPECIFIC(NVME_SC_ASYNC_LIMIT) | NVME_SC_DNR,
 	NVME_BAD_LOG_PAGE = NVME_SPECIFIC(NVME_SC_INVALID_LOG_PAGE) | NVME_SC_DNR,
 	NVME_NOT_SAVEABLE = NVME_SPECIFIC(NVME_SC_FEATURE_NOT_SAVEABLE) | NVME_SC_DNR,
+	NVME_NOT_CHANGEABLE = NVME_SPECIFIC(NVME_SC_FEATURE_NOT_CHANGEABLE) | NVME_SC_DNR,
+	NVME_COPY_TOO_LARGE = NVME_SPECIFIC(NVME_SC_CMD_SIZE_LIMIT_EXCEEDED) | NVME_SC_DNR,
+	NVME_AUTHENTICATION_REQUIRED = NVME_SPECIFIC(NVME_SC_AUTH_REQUIRED) | NVME_SC_DNR,
 
 	/* Linux stops reconnecting at Do Not Retry, and a target may be half configured. */
 	NVME_CONNECT_BAD_FORMAT = NVME_SPECIFIC(NVME_SC_CONNECT_FORMAT) | NVME_SC_DNR,

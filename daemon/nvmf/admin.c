@@ -50,6 +50,10 @@ enum nvme_status nvmf_admin_execute(struct nvmf_request *request)
 		return nvmf_connect(request);
 	if (controller->retired)
 		return NVME_BAD_SEQUENCE;
+	if (nvme_is_authentication(command))
+		return nvmf_authenticate(request);
+	if (request->queue->id)
+		return nvmf_reservation_command(request);
 	if (command->opcode != nvme_admin_fabrics)
 		return controller->ready ? handlers[command->opcode](request) : NVME_BAD_SEQUENCE;
 	if (command->fabrics_type == nvme_fabrics_type_property_get)
@@ -77,6 +81,13 @@ static enum nvme_status check(const struct nvmf_request *request)
 		return request->data.iov_len == sizeof(struct nvmf_connect_data)
 			       ? NVME_OK
 			       : NVME_BAD_SGL_LENGTH;
+	if (nvme_is_authentication(command))
+		return request->data.iov_len > NVMF_ADMIN_CAPSULE_DATA_BYTES ? NVME_BAD_FIELD
+									     : NVME_OK;
+	if (!queue->admitted)
+		return NVME_AUTHENTICATION_REQUIRED;
+	if (queue->id)
+		return NVME_BAD_OPCODE;
 	if (command->opcode == nvme_admin_fabrics
 		    ? command->fabrics_type != nvme_fabrics_type_property_get &&
 			      command->fabrics_type != nvme_fabrics_type_property_set
@@ -98,6 +109,11 @@ enum nvme_status nvmf_admin_dispatch(struct nvmf_request *request)
 		nvmf_queue_keep_alive(request->queue);
 		return NVME_OK;
 	}
+	return nvmf_request_send_to_control(request);
+}
+
+enum nvme_status nvmf_request_send_to_control(struct nvmf_request *request)
+{
 	if (request->data.iov_len && nvme_direction_of(&request->command) == NVME_TO_HOST) {
 		if (!nvmf_request_reserve(request))
 			return NVME_PENDING;
@@ -118,16 +134,31 @@ static void complete_here(struct message *message)
 {
 	struct nvmf_request *request = CONTAINER_OF(message, struct nvmf_request, message);
 	struct nvmf_queue *queue = request->queue;
-	bool connects = is_connect(&request->command) && request->status == NVME_OK;
 
-	if (connects) {
-		queue->connected = true;
-		queue->usable_slots = queue->size;
-		queue->head = 1;
-	}
-	if (!queue->closed && queue->connected &&
-	    (connects || queue->keep_alive_ms != queue->controller->keep_alive_ms))
+	if (is_connect(&request->command) && request->status == NVME_OK) {
+		nvmf_queue_note_connected(queue);
+		if (!queue->controller->authenticates)
+			nvmf_queue_note_admitted(queue);
+	} else if (queue->admitted && !queue->id &&
+		   queue->keep_alive_ms != queue->controller->keep_alive_ms) {
 		nvmf_queue_keep_alive(queue);
+	}
+	nvmf_request_complete(request, request->status);
+}
+
+static void admit_here(struct message *message)
+{
+	struct nvmf_request *request = CONTAINER_OF(message, struct nvmf_request, message);
+
+	nvmf_queue_note_admitted(request->queue);
+	nvmf_request_complete(request, NVME_OK);
+}
+
+static void turn_away_here(struct message *message)
+{
+	struct nvmf_request *request = CONTAINER_OF(message, struct nvmf_request, message);
+
+	nvmf_queue_note_turned_away(request->queue);
 	nvmf_request_complete(request, request->status);
 }
 
@@ -158,6 +189,17 @@ void nvmf_admin_complete(struct nvmf_request *request, enum nvme_status status)
 void nvmf_admin_complete_after_flush(struct nvmf_request *request)
 {
 	send_back(request, flush_here);
+}
+
+void nvmf_admin_complete_and_admit(struct nvmf_request *request)
+{
+	send_back(request, admit_here);
+}
+
+void nvmf_admin_complete_and_turn_away(struct nvmf_request *request, enum nvme_status status)
+{
+	request->status = status;
+	send_back(request, turn_away_here);
 }
 
 void nvmf_admin_drop(struct nvmf_request *request)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/log.h"
+#include "nvmf/strangers.h"
 
 #define IN_COMMAND(member) offsetof(struct nvme_command, connect.member)
 #define IN_DATA(member) (1U << 16 | offsetof(struct nvmf_connect_data, member))
@@ -52,6 +53,13 @@ static uint32_t choose_max_transfer(const struct nvmf_subsystem *subsystem, uint
 	return bytes;
 }
 
+static bool must_authenticate(struct nvmf_subsystem *subsystem, const char *host_nqn)
+{
+	const struct nvmf_host *host = nvmf_host_look_up(subsystem, host_nqn);
+
+	return host && host->keys.host;
+}
+
 static enum nvme_status create_controller(struct nvmf_request *request,
 					  struct nvmf_subsystem *subsystem)
 {
@@ -62,7 +70,9 @@ static enum nvme_status create_controller(struct nvmf_request *request,
 		return refuse(request, IN_DATA(cntlid), "it asks for a static controller");
 
 	uint16_t id = choose_controller_id(subsystem);
-	struct nvmf_controller *controller = id ? calloc(1, sizeof(*controller)) : NULL;
+	size_t view_bytes = subsystem->max_namespaces * sizeof(struct nvmf_view);
+	struct nvmf_controller *controller =
+		id ? calloc(1, sizeof(*controller) + view_bytes) : NULL;
 	if (!controller) {
 		refuse(request, 0, id ? "memory is out" : "every controller ID is in use");
 		return NVME_CONNECT_BUSY;
@@ -76,7 +86,13 @@ static enum nvme_status create_controller(struct nvmf_request *request,
 	controller->id = id;
 	memcpy(controller->host_id.bytes, data->hostid, sizeof(data->hostid));
 	memcpy(controller->host_nqn, data->hostnqn, strlen(data->hostnqn));
+	controller->registrant = uuid_is_set(controller->host_id)
+					 ? controller->host_id
+					 : uuid_derive((struct uuid){0}, controller->host_nqn);
+	controller->has_tls = queue->tls_cipher;
+	controller->authenticates = must_authenticate(subsystem, data->hostnqn);
 	TAILQ_INIT(&controller->queues);
+	nvmf_views_open(controller);
 	nvmf_features_reset(controller);
 	nvmf_set_keep_alive(controller, le32toh(request->command.connect.keep_alive_ms));
 
@@ -85,19 +101,42 @@ static enum nvme_status create_controller(struct nvmf_request *request,
 		controller->listener->references++;
 	TAILQ_INSERT_TAIL(&subsystem->controllers, controller, link);
 	queue->controller = controller;
-	if (!subsystem->is_discovery)
-		log_info("host %s at %s is connected to %s as controller %u", controller->host_nqn,
-			 nvme_address_to_text(&queue->peer).text, subsystem->nqn, id);
 	return NVME_OK;
 }
 
+/* A stranger keeps no queue from its ID. */
+static bool has_place(const struct nvmf_controller *controller, uint16_t queue_id)
+{
+	const struct nvmf_queue *other;
+
+	TAILQ_FOREACH(other, &controller->queues, controller_link)
+		if (other->id == queue_id && !other->leaving && !other->is_stranger)
+			return false;
+	return controller->ready;
+}
+
+bool nvmf_queue_admit(struct nvmf_queue *queue)
+{
+	struct nvmf_controller *controller = queue->controller;
+
+	if (queue->leaving ||
+	    (queue->is_stranger && queue->id && !has_place(controller, queue->id)))
+		return false;
+	if (!controller->admitted && !controller->subsystem->is_discovery)
+		log_info("host %s at %s is connected to %s as controller %u", controller->host_nqn,
+			 nvme_address_to_text(&queue->peer).text, controller->subsystem->nqn,
+			 controller->id);
+	controller->admitted = true;
+	nvmf_stranger_strike_off(queue);
+	return true;
+}
+
 static enum nvme_status join_controller(struct nvmf_request *request,
-					const struct nvmf_subsystem *subsystem, uint16_t queue_id)
+					struct nvmf_subsystem *subsystem, uint16_t queue_id)
 {
 	const struct nvmf_connect_data *data = request->data.iov_base;
 	struct nvmf_queue *queue = request->queue;
 	struct nvmf_controller *controller;
-	const struct nvmf_queue *other;
 
 	if (subsystem->is_discovery ||
 	    queue_id > queue->port->transport->options.max_io_qpairs_per_ctrlr)
@@ -111,13 +150,36 @@ static enum nvme_status join_controller(struct nvmf_request *request,
 		return refuse(request, IN_DATA(hostnqn), "the controller is another host's");
 	if (memcmp(controller->host_id.bytes, data->hostid, sizeof(data->hostid)) != 0)
 		return refuse(request, IN_DATA(hostid), "the controller has another host ID");
-	if (!controller->ready)
+	if (controller->has_tls != (queue->tls_cipher != NULL) ||
+	    controller->authenticates != must_authenticate(subsystem, data->hostnqn))
+		return refuse(request, 0, "its queue would not have its controller's protection");
+	if (!has_place(controller, queue_id))
 		return NVME_BAD_SEQUENCE;
-	TAILQ_FOREACH(other, &controller->queues, controller_link)
-		if (other->id == queue_id && !other->leaving)
-			return NVME_BAD_SEQUENCE;
 	controller->io_queue_count++;
 	queue->controller = controller;
+	return NVME_OK;
+}
+
+static enum nvme_status check_protection(struct nvmf_request *request,
+					 struct nvmf_subsystem *subsystem)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+	const struct nvmf_queue *queue = request->queue;
+	const struct nvmf_host *host = nvmf_host_look_up(subsystem, data->hostnqn);
+	const struct nvmf_listener *listener = nvmf_listener_on(subsystem, queue->port);
+
+	if (queue->tls_cipher &&
+	    (!host || host->tls_grant != queue->tls_grant || key_is_absent(host->keys.psk)))
+		return refuse(request, 0, "its TLS key is not that host's for that subsystem");
+	if (!queue->tls_cipher &&
+	    (listener ? listener->secure : nvmf_port_tls_use(queue->port) == NVMF_TLS_REQUIRED))
+		return refuse(request, 0, "the listener requires TLS");
+	/* Linux stops for good when authentication fails, and tries again when told "busy". */
+	if (host ? key_is_absent(host->keys.host) || key_is_absent(host->keys.controller)
+		 : nvmf_host_is_missing(subsystem, data->hostnqn)) {
+		refuse(request, 0, "its keys are not in the keyring");
+		return NVME_CONNECT_BUSY;
+	}
 	return NVME_OK;
 }
 
@@ -144,7 +206,7 @@ static enum nvme_status check_admission(struct nvmf_request *request,
 		return refuse(
 			request, IN_DATA(subsysnqn),
 			"the subsystem does not listen here; see nvmf_subsystem_add_listener");
-	return NVME_OK;
+	return check_protection(request, *subsystem);
 }
 
 enum nvme_status nvmf_connect(struct nvmf_request *request)
@@ -185,6 +247,10 @@ enum nvme_status nvmf_connect(struct nvmf_request *request)
 	TAILQ_INSERT_TAIL(&queue->controller->queues, queue, controller_link);
 	nvmf_placement_connected(queue);
 	request->result = queue->controller->id;
+	if (queue->controller->authenticates)
+		request->result |= NVME_CONNECT_AUTHENTICATE;
+	else
+		nvmf_queue_admit(queue);
 	return NVME_OK;
 }
 
@@ -199,7 +265,7 @@ void nvmf_controller_retire(struct nvmf_controller *controller)
 		nvmf_queue_disconnect(queue);
 	nvmf_events_reset(controller);
 	nvmf_shutdown_abandon(controller);
-	if (!controller->subsystem->is_discovery)
+	if (controller->admitted && !controller->subsystem->is_discovery)
 		log_info("host %s has left controller %u of %s", controller->host_nqn,
 			 controller->id, controller->subsystem->nqn);
 }

@@ -60,7 +60,12 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 		.namespace.eui64 = *eui64.text ? eui64.text : NULL,
 		.namespace.anagrpid =
 			namespace->subsystem->ana_reporting ? namespace->ana_group : 0,
+		.namespace.ptpl_file = namespace->ptpl_file,
+		.namespace.has_no_auto_visible = namespace->restricted,
+		.namespace.no_auto_visible = namespace->restricted,
 	};
+	const struct reservations *table = namespace->reservations;
+	struct arena arena = {0};
 
 	/* The old identifiers must lead hosts to the old data, or to nothing. */
 	if (sink->for_state && bdev_is_fleeting(bdev)) {
@@ -69,7 +74,14 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 	} else if (sink->for_state) {
 		params.namespace.bdev_uuid = bdev_origin(bdev);
 	}
+	/* In the same call, so that the namespace is never served without them. */
+	if (sink->for_state && table && table->persistent && !namespace->ptpl_file) {
+		params.namespace.has_reservations = true;
+		params.namespace.reservations = reservations_describe(table, &arena);
+		state_insist(arena.exhausted ? NULL : &arena);
+	}
 	api_emit_nvmf_subsystem_add_ns(sink, &params);
+	arena_free(&arena);
 }
 
 struct setting_key nvmf_namespace_setting(const struct nvmf_subsystem *subsystem, uint32_t nsid)
@@ -92,13 +104,14 @@ void nvmf_subsystem_describe(const struct nvmf_subsystem *subsystem, struct api_
 
 	describe_creation(subsystem, sink);
 	TAILQ_FOREACH(host, &subsystem->hosts, link)
-		api_emit_nvmf_subsystem_add_host(
-			sink, &(struct api_nvmf_subsystem_add_host){subsystem->nqn, host->nqn});
+		nvmf_host_describe(subsystem, host, sink);
 	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++) {
 		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
 
-		if (namespace)
-			describe_namespace(namespace, sink);
+		if (!namespace)
+			continue;
+		describe_namespace(namespace, sink);
+		nvmf_viewers_describe(namespace, sink);
 	}
 	TAILQ_FOREACH(listener, &subsystem->listeners, link)
 		nvmf_listener_describe(subsystem, listener, sink);

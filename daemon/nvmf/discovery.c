@@ -45,7 +45,7 @@ void nvmf_discovery_changed_for(const char *host_nqn)
 	notify(NULL, host_nqn);
 }
 
-int nvmf_set_discovery_filter(const char *filter, struct error *error)
+int nvmf_discovery_set_filter(const char *filter, struct error *error)
 {
 	bool chosen[FILTER_COUNT] = {false};
 
@@ -68,21 +68,21 @@ int nvmf_set_discovery_filter(const char *filter, struct error *error)
 			break;
 	}
 	memcpy(filters, chosen, sizeof(filters));
-	nvmf_discovery_describe_filter(SETTING_KEEP(setting_key(SETTING_OPTION, "nvmf")));
 	nvmf_discovery_changed(NULL);
 	return 0;
 }
 
-void nvmf_discovery_describe_filter(struct api_sink *sink)
+struct nvmf_filter_text nvmf_discovery_filter(void)
 {
-	char text[64] = "";
+	struct nvmf_filter_text filter = {"match_any"};
+	size_t length = 0;
 
 	for (size_t i = 0; i < FILTER_COUNT; i++)
 		if (filters[i])
-			snprintf(text + strlen(text), sizeof(text) - strlen(text), ",%s",
-				 filter_names[i]);
-	api_emit_nvmf_set_config(sink,
-				 &(struct api_nvmf_set_config){*text ? text + 1 : "match_any"});
+			length +=
+				(size_t)snprintf(filter.text + length, sizeof(filter.text) - length,
+						 "%s%s", length ? "," : "", filter_names[i]);
+	return filter;
 }
 
 /* A wildcard becomes the address that the host came to. Of another family, none is known. */
@@ -133,11 +133,14 @@ static uint64_t put_listeners(const struct nvmf_queue *queue,
 		struct nvme_address address = port->address;
 		struct nvmf_disc_log_entry entry = {
 			.subtype = subsystem->is_discovery ? NVME_NQN_CURR : NVME_NQN_NVME,
-			.treq = NVMF_TREQ_NOT_REQUIRED | NVMF_TREQ_DISABLE_SQFLOW,
+			.treq = (listener->secure ? NVMF_TREQ_REQUIRED : NVMF_TREQ_NOT_REQUIRED) |
+				NVMF_TREQ_DISABLE_SQFLOW,
 			.portid = htole16(port->id),
 			.asqsz = htole16((uint16_t)port->transport->options.max_aq_depth),
 		};
 
+		if (listener->secure)
+			entry.tsas.tcp.sectype = NVMF_TCP_SECTYPE_TLS13;
 		if (subsystem->is_discovery)
 			entry.eflags =
 				htole16(NVMF_DISC_EFLAGS_DUPRETINFO | NVMF_DISC_EFLAGS_EPCSD);

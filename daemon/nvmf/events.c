@@ -4,15 +4,19 @@
 #include <string.h>
 
 static const struct {
-	uint32_t enable_bit;
+	uint32_t enable_bit; /* 0 if it is always on */
 	uint8_t information;
 	uint8_t log_page;
+	uint8_t type;
 } events[NVMF_EVENT_COUNT] = {
 	[NVMF_EVENT_NAMESPACES] = {NVME_CTRL_OAES_NA, NVME_AER_NOTICE_NS_CHANGED,
-				   NVME_LOG_LID_CHANGED_NS},
-	[NVMF_EVENT_ANA] = {NVME_CTRL_OAES_ANA, NVME_AER_NOTICE_ANA, NVME_LOG_LID_ANA},
+				   NVME_LOG_LID_CHANGED_NS, NVME_AER_NOTICE},
+	[NVMF_EVENT_ANA] = {NVME_CTRL_OAES_ANA, NVME_AER_NOTICE_ANA, NVME_LOG_LID_ANA,
+			    NVME_AER_NOTICE},
 	[NVMF_EVENT_DISCOVERY] = {UINT32_C(1) << 31, NVME_AER_NOTICE_DISC_CHANGED,
-				  NVME_LOG_LID_DISCOVER},
+				  NVME_LOG_LID_DISCOVER, NVME_AER_NOTICE},
+	[NVMF_EVENT_RESERVATION] = {0, NVME_AER_CSS_NVM_RESERVATION, NVME_LOG_LID_RESERVATION,
+				    NVME_AER_CSS},
 };
 
 uint32_t nvmf_events_supported(const struct nvmf_controller *controller)
@@ -41,7 +45,7 @@ static void deliver(struct nvmf_controller *controller)
 		struct nvmf_request *request = take_request(controller, 0);
 		controller->event_pending[event] = false;
 		controller->event_masked[event] = true;
-		request->result = (uint32_t)(NVME_AER_NOTICE | events[event].information << 8 |
+		request->result = (uint32_t)(events[event].type | events[event].information << 8 |
 					     events[event].log_page << 16);
 		nvmf_admin_complete(request, NVME_OK);
 	}
@@ -60,7 +64,7 @@ enum nvme_status nvmf_request_event(struct nvmf_request *request)
 
 void nvmf_event_raise(struct nvmf_controller *controller, enum nvmf_event event)
 {
-	if (!(controller->events_enabled & events[event].enable_bit) ||
+	if ((events[event].enable_bit & ~controller->events_enabled) ||
 	    controller->event_masked[event])
 		return;
 	controller->event_pending[event] = true;
@@ -91,16 +95,23 @@ void nvmf_events_reset(struct nvmf_controller *controller)
 	for (int event = 0; event < NVMF_EVENT_COUNT; event++)
 		nvmf_event_clear(controller, event);
 	memset(controller->changed_namespaces, 0, sizeof(controller->changed_namespaces));
+	controller->notices.count = 0;
+	controller->notices.last_number = 0;
+}
+
+void nvmf_namespace_changed_for(struct nvmf_controller *controller, uint32_t nsid)
+{
+	setbit(controller->changed_namespaces, nsid - 1);
+	nvmf_event_raise(controller, NVMF_EVENT_NAMESPACES);
 }
 
 void nvmf_namespace_changed(const struct nvmf_namespace *namespace)
 {
 	struct nvmf_controller *controller;
 
-	TAILQ_FOREACH(controller, &namespace->subsystem->controllers, link) {
-		setbit(controller->changed_namespaces, namespace->id - 1);
-		nvmf_event_raise(controller, NVMF_EVENT_NAMESPACES);
-	}
+	TAILQ_FOREACH(controller, &namespace->subsystem->controllers, link)
+		if (nvmf_sees(controller, namespace))
+			nvmf_namespace_changed_for(controller, namespace->id);
 }
 
 void nvmf_ana_changed(struct nvmf_subsystem *subsystem, struct nvmf_listener *listener)

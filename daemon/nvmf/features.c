@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { CHANGEABLE = 1 << 2, NO_BURST_LIMIT = 7, KEEP_ALIVE_UNIT_MS = 100 };
+enum { OF_NAMESPACE = 1 << 1, CHANGEABLE = 1 << 2, NO_BURST_LIMIT = 7, KEEP_ALIVE_UNIT_MS = 100 };
 #define SAVE (UINT32_C(1) << 31)
 
 /* Mandatory, but of no consequence to a controller with no hardware. They are only kept. */
@@ -33,6 +33,7 @@ void nvmf_features_reset(struct nvmf_controller *controller)
 		controller->features[i] = plain_features[i].initial;
 	controller->write_through = false;
 	controller->events_enabled = 0;
+	nvmf_notices_set_mask(controller, NVME_NSID_ALL, 0);
 }
 
 void nvmf_set_keep_alive(struct nvmf_controller *controller, uint32_t wanted_ms)
@@ -68,6 +69,27 @@ static enum nvme_status get_host_id(struct nvmf_request *request)
 	return NVME_OK;
 }
 
+static enum nvme_status get_of_namespace(struct nvmf_request *request, uint8_t id, uint8_t select)
+{
+	const struct nvmf_controller *controller = request->queue->controller;
+	uint32_t nsid = le32toh(request->command.nsid);
+	const struct nvmf_namespace *namespace = nvmf_namespace_seen(controller, nsid);
+
+	if (!namespace)
+		return nsid == NVME_NSID_ALL ? NVME_BAD_FIELD : NVME_BAD_NAMESPACE;
+
+	const struct reservations *table = namespace->reservations;
+	bool is_mask = id == NVME_FEAT_FID_RESV_MASK;
+	if (select == NVME_GET_FEATURES_SEL_SUPPORTED)
+		request->result =
+			OF_NAMESPACE |
+			(is_mask || nvmf_reservations_can_persist(namespace) ? CHANGEABLE : 0);
+	else if (select == NVME_GET_FEATURES_SEL_CURRENT)
+		request->result = is_mask ? controller->views[nsid - 1].notice_mask
+					  : table && table->persistent;
+	return NVME_OK;
+}
+
 enum nvme_status nvmf_get_features(struct nvmf_request *request)
 {
 	const struct nvmf_controller *controller = request->queue->controller;
@@ -80,6 +102,8 @@ enum nvme_status nvmf_get_features(struct nvmf_request *request)
 		return NVME_BAD_FIELD;
 	if (id == NVME_FEAT_FID_HOST_ID)
 		return select == NVME_GET_FEATURES_SEL_SUPPORTED ? NVME_OK : get_host_id(request);
+	if (id == NVME_FEAT_FID_RESV_MASK || id == NVME_FEAT_FID_RESV_PERSIST)
+		return get_of_namespace(request, id, select);
 	if (plain >= 0)
 		request->result =
 			current ? controller->features[plain] : plain_features[plain].initial;
@@ -106,7 +130,7 @@ static enum nvme_status set_queue_counts(struct nvmf_request *request, uint32_t 
 	if ((value & 0xffff) == 0xffff || value >> 16 == 0xffff)
 		return NVME_BAD_FIELD;
 	TAILQ_FOREACH(queue, &controller->queues, controller_link)
-		if (queue->id && !queue->leaving)
+		if (queue->id && !queue->leaving && !queue->is_stranger)
 			return NVME_BAD_SEQUENCE;
 	request->result = queue_counts(controller);
 	return NVME_OK;
@@ -144,6 +168,10 @@ enum nvme_status nvmf_set_features(struct nvmf_request *request)
 	case NVME_FEAT_FID_KATO:
 		nvmf_set_keep_alive(controller, value);
 		return NVME_OK;
+	case NVME_FEAT_FID_RESV_MASK:
+		return nvmf_notices_set_mask(controller, le32toh(request->command.nsid), value);
+	case NVME_FEAT_FID_RESV_PERSIST:
+		return nvmf_set_persistence(request, 0);
 	case NVME_FEAT_FID_HOST_ID:
 		return NVME_BAD_SEQUENCE; /* Connect has set it */
 	default:

@@ -49,12 +49,13 @@ static void start_part(struct nvmf_flush *flush, struct bdev *bdev)
 		end_part(part, status);
 }
 
-enum nvme_status nvmf_flush_start(struct nvmf_flush *flush, const struct nvmf_subsystem *subsystem,
+enum nvme_status nvmf_flush_start(struct nvmf_flush *flush,
+				  const struct nvmf_controller *controller,
 				  void (*done)(struct nvmf_flush *))
 {
 	*flush = (struct nvmf_flush){done};
-	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++) {
-		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+	for (uint32_t nsid = 1; nsid <= controller->subsystem->max_namespaces; nsid++) {
+		const struct nvmf_namespace *namespace = nvmf_namespace_seen(controller, nsid);
 
 		if (namespace)
 			start_part(flush, namespace->claim.bdev);

@@ -1,10 +1,10 @@
-/* Flushes all of a subsystem's namespaces at once, so that a stuck one keeps no other waiting. */
+/* Flushes all that a controller sees at once, so that a stuck one keeps no other waiting. */
 #pragma once
 
 #include "core/util.h"
 #include "nvme/wire.h"
 
-struct nvmf_subsystem;
+struct nvmf_controller;
 
 /* It stays on one reactor. */
 struct nvmf_flush {
@@ -15,7 +15,8 @@ struct nvmf_flush {
 };
 
 /* Returns the outcome, or NVME_PENDING, and only then calls `done`. */
-enum nvme_status nvmf_flush_start(struct nvmf_flush *flush, const struct nvmf_subsystem *subsystem,
+enum nvme_status nvmf_flush_start(struct nvmf_flush *flush,
+				  const struct nvmf_controller *controller,
 				  void (*done)(struct nvmf_flush *));
 /* Asks that it end soon. Does nothing once it has. */
 void nvmf_flush_abort(struct nvmf_flush *flush);

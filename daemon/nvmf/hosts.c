@@ -8,6 +8,20 @@
 
 enum { HOSTS_MAX = 65536 };
 
+static size_t hosts_with_psk;
+
+bool nvmf_any_host_has_psk(void)
+{
+	return hosts_with_psk;
+}
+
+struct nvmf_host *nvmf_host_look_up(struct nvmf_subsystem *subsystem, const char *nqn)
+{
+	struct name_entry *entry = name_map_find(&subsystem->host_names, nqn);
+
+	return entry ? CONTAINER_OF(entry, struct nvmf_host, entry) : NULL;
+}
+
 bool nvmf_subsystem_admits(struct nvmf_subsystem *subsystem, const char *host_nqn)
 {
 	return subsystem->allow_any_host || name_map_find(&subsystem->host_names, host_nqn);
@@ -33,8 +47,39 @@ static void tell_discovery(const struct nvmf_subsystem *subsystem, const char *n
 		nvmf_discovery_changed_for(nqn);
 }
 
-int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct error *error)
+bool nvmf_host_is_missing(const struct nvmf_subsystem *subsystem, const char *nqn)
 {
+	return setting_is_missing(setting_of(subsystem, nqn));
+}
+
+void nvmf_host_describe(const struct nvmf_subsystem *subsystem, const struct nvmf_host *host,
+			struct api_sink *sink)
+{
+	const struct key_names keys = keys_names(&host->keys);
+
+	api_emit_nvmf_subsystem_add_host(
+		sink, &(struct api_nvmf_subsystem_add_host){subsystem->nqn, host->nqn, keys.psk,
+							    keys.host, keys.controller});
+}
+
+/* Takes over the keys, and releases those that the host had. */
+static void give_keys(struct nvmf_host *host, struct keys keys)
+{
+	static uint64_t last_grant;
+
+	hosts_with_psk += (size_t)(keys.psk != NULL) - (host->keys.psk != NULL);
+	if (keys.psk != host->keys.psk)
+		host->tls_grant = ++last_grant;
+	keys_release(&host->keys);
+	host->keys = keys;
+}
+
+int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
+		  struct error *error)
+{
+	struct keys held;
+	int rc;
+
 	if (nvme_check_nqn(nqn, error))
 		return error_prefix(error, -EINVAL, "cannot admit a host to %s: ", subsystem->nqn);
 	if (name_map_find(&subsystem->host_names, nqn))
@@ -45,17 +90,21 @@ int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct erro
 				 "%s admits %d hosts, which is the limit; remove one",
 				 subsystem->nqn, HOSTS_MAX);
 
+	if ((rc = keys_hold(keys, &held, error)))
+		return rc;
+
 	size_t size = strlen(nqn) + 1;
-	struct nvmf_host *host = malloc(sizeof(*host) + size);
-	if (!host)
+	struct nvmf_host *host = calloc(1, sizeof(*host) + size);
+	if (!host) {
+		keys_release(&held);
 		return error_no_memory(error);
+	}
+	give_keys(host, held);
 	memcpy(host->nqn, nqn, size);
 	name_map_add(&subsystem->host_names, &host->entry, host->nqn);
 	TAILQ_INSERT_TAIL(&subsystem->hosts, host, link);
 	subsystem->host_count++;
-	api_emit_nvmf_subsystem_add_host(
-		SETTING_KEEP(setting_of(subsystem, nqn)),
-		&(struct api_nvmf_subsystem_add_host){subsystem->nqn, nqn});
+	nvmf_host_describe(subsystem, host, SETTING_KEEP(setting_of(subsystem, nqn)));
 	tell_discovery(subsystem, nqn);
 	return 0;
 }
@@ -65,6 +114,7 @@ static void free_host(struct nvmf_subsystem *subsystem, struct nvmf_host *host)
 	name_map_remove(&subsystem->host_names, &host->entry);
 	TAILQ_REMOVE(&subsystem->hosts, host, link);
 	subsystem->host_count--;
+	give_keys(host, (struct keys){0});
 	free(host);
 }
 
@@ -90,6 +140,27 @@ static int report_unknown(const struct nvmf_subsystem *subsystem, const char *nq
 					    : "; nvmf_get_subsystems shows the list");
 }
 
+int nvmf_host_set_keys(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
+		       struct error *error)
+{
+	struct nvmf_host *host = nvmf_host_look_up(subsystem, nqn);
+	struct keys held;
+
+	if (!host) {
+		report_unknown(subsystem, nqn, error);
+		return -EINVAL;
+	}
+
+	int rc = keys_hold(keys, &held, error);
+	if (rc)
+		return rc;
+	if (!keys.psk)
+		held.psk = key_share(host->keys.psk);
+	give_keys(host, held);
+	nvmf_host_describe(subsystem, host, SETTING_KEEP(setting_of(subsystem, nqn)));
+	return 0;
+}
+
 static bool is_still_leaving(const struct nvmf_subsystem *subsystem, const char *nqn)
 {
 	const struct nvmf_controller *controller;
@@ -103,15 +174,17 @@ static bool is_still_leaving(const struct nvmf_subsystem *subsystem, const char 
 int nvmf_host_remove_await(struct nvmf_subsystem *subsystem, const char *nqn, uint64_t timeout_ms,
 			   struct error *error)
 {
-	struct name_entry *entry = name_map_find(&subsystem->host_names, nqn);
+	struct nvmf_host *host = nvmf_host_look_up(subsystem, nqn);
 	uint64_t deadline = timeout_ms ? ticks_after_ms(timeout_ms) : TICKS_NEVER;
 	struct nvmf_controller *controller;
 	int rc = 0;
 
-	if (!entry)
-		return report_unknown(subsystem, nqn, error);
+	if (!host)
+		return setting_drop_if_missing(setting_of(subsystem, nqn))
+			       ? 0
+			       : report_unknown(subsystem, nqn, error);
 	setting_drop(setting_of(subsystem, nqn));
-	free_host(subsystem, CONTAINER_OF(entry, struct nvmf_host, entry));
+	free_host(subsystem, host);
 	tell_discovery(subsystem, nqn);
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
 		if (strcmp(controller->host_nqn, nqn) == 0)

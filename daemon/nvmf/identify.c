@@ -1,5 +1,5 @@
 /* Identify (base specification 1.4, section 5.15). The page arrives zeroed. */
-#include "nvmf/controller.h"
+#include "nvmf/request.h"
 
 #include <string.h>
 
@@ -10,6 +10,8 @@ enum {
 	ANA_TRANSITION_SECONDS = 10,
 	CACHE_PRESENT_AND_FLUSH_ALL = 0x7,
 	ONE_READ_ONLY_FIRMWARE_SLOT = 0x3,
+	FIRST_COPY_FORMAT = 0x1,
+	ALL_RESERVATION_TYPES = UINT8_MAX & ~NVME_NS_RESCAP_PTPL,
 };
 
 static void pad_with_spaces(char *field, size_t size, const char *text)
@@ -30,7 +32,10 @@ static void identify_storage(const struct nvmf_subsystem *subsystem, struct nvme
 	page->cqes = 0x44;
 	page->nn = page->mnan = htole32(subsystem->max_namespaces);
 	page->oncs = htole16(NVME_CTRL_ONCS_COMPARE | NVME_CTRL_ONCS_DSM |
-			     NVME_CTRL_ONCS_WRITE_ZEROES | NVME_CTRL_ONCS_SAVE_FEATURES);
+			     NVME_CTRL_ONCS_WRITE_ZEROES | NVME_CTRL_ONCS_SAVE_FEATURES |
+			     NVME_CTRL_ONCS_RESERVATIONS | NVME_CTRL_ONCS_COPY);
+	page->fuses = htole16(NVME_CTRL_FUSES_COMPARE_AND_WRITE);
+	page->ocfs = htole16(FIRST_COPY_FORMAT);
 	page->vwc = CACHE_PRESENT_AND_FLUSH_ALL;
 	if (!subsystem->ana_reporting)
 		return;
@@ -82,6 +87,11 @@ static void identify_namespace(const struct nvmf_controller *controller,
 	page->nsattr = bdev->read_only ? NVME_NS_NSATTR_WRITE_PROTECTED : 0;
 	page->dlfeat = bdev->unmap_zeroes ? NVME_NS_DLFEAT_RB_ALL_0S : NVME_NS_DLFEAT_RB_NR;
 	page->noiob = htole16(bdev->optimal_boundary <= UINT16_MAX ? bdev->optimal_boundary : 0);
+	page->rescap = ALL_RESERVATION_TYPES |
+		       (nvmf_reservations_can_persist(namespace) ? NVME_NS_RESCAP_PTPL : 0);
+	page->mssrl = htole16(NVMF_COPY_RANGE_BLOCKS);
+	page->mcl = htole32(NVMF_COPY_BLOCKS);
+	page->msrc = NVMF_COPY_RANGES_MAX - 1;
 	if (per_physical > 1) {
 		page->nsfeat = NVME_NS_FEAT_IO_OPT;
 		page->npwg = page->npwa = page->npdg = page->npda = page->nows =
@@ -113,7 +123,7 @@ static void list_identifiers(const struct nvmf_namespace *namespace, uint8_t *at
 	put_identifier(at, NVME_NIDT_UUID, namespace->uuid.bytes, sizeof(namespace->uuid.bytes));
 }
 
-static enum nvme_status list_namespaces(const struct nvmf_subsystem *subsystem, uint32_t after,
+static enum nvme_status list_namespaces(const struct nvmf_controller *controller, uint32_t after,
 					struct nvme_ns_list *page)
 {
 	size_t count = 0;
@@ -121,8 +131,8 @@ static enum nvme_status list_namespaces(const struct nvmf_subsystem *subsystem, 
 	if (after >= NVME_NSID_ALL - 1)
 		return NVME_BAD_NAMESPACE;
 	for (uint32_t nsid = after + 1;
-	     nsid <= subsystem->max_namespaces && count < ARRAY_SIZE(page->ns); nsid++)
-		if (nvmf_namespace_at(subsystem, nsid))
+	     nsid <= controller->subsystem->max_namespaces && count < ARRAY_SIZE(page->ns); nsid++)
+		if (nvmf_namespace_seen(controller, nsid))
 			page->ns[count++] = htole32(nsid);
 	return NVME_OK;
 }
@@ -143,7 +153,7 @@ enum nvme_status nvmf_identify(struct nvmf_request *request)
 	bool of_nvm_set = le32toh(request->command.cdw11) >> 24 == NVME_CSI_NVM;
 	uint32_t nsid = le32toh(request->command.nsid);
 	bool nsid_valid = nsid >= 1 && nsid <= subsystem->max_namespaces;
-	const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+	const struct nvmf_namespace *namespace = nvmf_namespace_seen(controller, nsid);
 	void *page = request->data.iov_base;
 
 	if (request->data.iov_len != NVME_IDENTIFY_DATA_SIZE)
@@ -159,7 +169,7 @@ enum nvme_status nvmf_identify(struct nvmf_request *request)
 			identify_namespace(controller, namespace, page);
 		return nsid_valid ? NVME_OK : NVME_BAD_NAMESPACE;
 	case NVME_IDENTIFY_CNS_NS_ACTIVE_LIST:
-		return list_namespaces(subsystem, nsid, page);
+		return list_namespaces(controller, nsid, page);
 	case NVME_IDENTIFY_CNS_NS_DESC_LIST:
 		if (namespace)
 			list_identifiers(namespace, page);

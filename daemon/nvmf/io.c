@@ -35,6 +35,8 @@ static enum nvme_status translate(struct nvmf_request *request, enum bdev_status
 {
 	if (LIKELY(status == BDEV_OK))
 		return NVME_OK;
+	if (status == BDEV_ABORTED && request->fenced)
+		return request->fenced;
 	/* Unless the host asked for an abort, the namespace is being removed. */
 	if (status == BDEV_ABORTED && !request->abort_requested)
 		return NVME_BAD_NAMESPACE;
@@ -94,6 +96,12 @@ static bool is_within(const struct bdev *bdev, uint64_t first_block, uint64_t bl
 	return first_block <= size && block_count <= size - first_block;
 }
 
+static bool wants_fua(const struct nvmf_request *request)
+{
+	return (le16toh(request->command.io.control) & NVME_IO_FUA) ||
+	       LOAD_RELAXED(&request->queue->controller->write_through);
+}
+
 static enum nvme_status parse_range(struct nvmf_request *request)
 {
 	const struct nvme_command *command = &request->command;
@@ -101,8 +109,7 @@ static enum nvme_status parse_range(struct nvmf_request *request)
 
 	io->first_block = le64toh(command->io.first_block);
 	io->block_count = le16toh(command->io.last_index) + 1U;
-	io->fua = (le16toh(command->io.control) & NVME_IO_FUA) ||
-		  LOAD_RELAXED(&request->queue->controller->write_through);
+	io->fua = wants_fua(request);
 	return is_within(io->bdev, io->first_block, io->block_count) ? NVME_OK : NVME_OUT_OF_RANGE;
 }
 
@@ -156,12 +163,43 @@ static bool stays_in_place(struct nvmf_request *request)
 		nvmf_request_hold(request, request->data.iov_base, request->data.iov_len));
 }
 
+/* Each of the pair gets its data in turn. The second never waits for a buffer, as the first holds
+ * one. */
+static enum nvme_status compare_and_write(struct nvmf_request *request, bool is_first)
+{
+	struct nvmf_request *partner = request->partner;
+	struct bdev_io *io = &request->io;
+
+	if (!is_first && !nvmf_request_force_buffer(request, request->data.iov_len))
+		return NVME_INTERNAL_ERROR;
+	if (!nvmf_request_has_data(request))
+		return NVME_PENDING;
+	if (!nvmf_request_keep_data(request))
+		return NVME_INTERNAL_ERROR;
+	if (is_first) {
+		request->state = NVMF_REQUEST_PARKED;
+		partner->namespace_serial = request->namespace_serial;
+		nvmf_request_run(partner);
+		return NVME_PENDING;
+	}
+	partner->pair_data[0] = partner->data;
+	partner->pair_data[1] = request->data;
+	io->op = BDEV_COMPARE_AND_WRITE;
+	io->done = io_done;
+	io->iov = partner->pair_data;
+	io->iov_count = ARRAY_SIZE(partner->pair_data);
+	request->state = NVMF_REQUEST_AT_DEVICE;
+	return translate(request, bdev_submit(io));
+}
+
 static enum nvme_status write_or_compare(struct nvmf_request *request, enum bdev_op op)
 {
 	enum nvme_status status = parse_transfer(request);
 
 	if (UNLIKELY(status))
 		return status;
+	if (UNLIKELY(request->partner))
+		return compare_and_write(request, op == BDEV_COMPARE);
 	request->used_at_once = bdev_takes_data_at_once(request->io.bdev);
 	request->queue->wants_inbox = request->io.bdev->writes_from_anywhere;
 	if (!nvmf_request_has_data(request))
@@ -214,6 +252,68 @@ static enum nvme_status deallocate(struct nvmf_request *request)
 	return NVME_OK;
 }
 
+static uint64_t blocks_of(const struct nvme_copy_range *ranges, uint32_t count)
+{
+	uint64_t blocks = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		blocks += le16toh(ranges[i].nlb) + 1U;
+	return blocks;
+}
+
+static enum nvme_status check_copy(const struct bdev *bdev, uint64_t destination,
+				   const struct nvme_copy_range *ranges, uint32_t count)
+{
+	uint64_t blocks = blocks_of(ranges, count);
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (blocks_of(&ranges[i], 1) > NVMF_COPY_RANGE_BLOCKS || blocks > NVMF_COPY_BLOCKS)
+			return NVME_COPY_TOO_LARGE;
+		if (!is_within(bdev, le64toh(ranges[i].slba), blocks_of(&ranges[i], 1)))
+			return NVME_OUT_OF_RANGE;
+	}
+	return is_within(bdev, destination, blocks) ? NVME_OK : NVME_OUT_OF_RANGE;
+}
+
+/* After a failure, the result is the first range that was not copied. */
+static enum nvme_status copy(struct nvmf_request *request)
+{
+	enum { FORMAT_MASK = 0xf00, DESCRIPTOR_BYTES_MAX = 256 * sizeof(struct nvme_copy_range) };
+	const struct nvme_command *command = &request->command;
+	uint64_t destination = le64toh(command->io.first_block);
+	uint32_t count = (le32toh(command->cdw12) & 0xff) + 1;
+	struct bdev_io *io = &request->io;
+
+	if (le32toh(command->cdw12) & FORMAT_MASK)
+		return NVME_BAD_FIELD;
+	if (count > NVMF_COPY_RANGES_MAX)
+		return NVME_COPY_TOO_LARGE;
+	if (request->data.iov_len < count * sizeof(struct nvme_copy_range) ||
+	    request->data.iov_len > DESCRIPTOR_BYTES_MAX)
+		return NVME_BAD_SGL_LENGTH;
+	if (!nvmf_request_has_data(request))
+		return NVME_PENDING;
+	if (!nvmf_request_keep_data(request))
+		return NVME_INTERNAL_ERROR;
+
+	const struct nvme_copy_range *ranges = request->data.iov_base;
+	enum nvme_status status =
+		request->step ? NVME_OK : check_copy(io->bdev, destination, ranges, count);
+	for (; status == NVME_OK && request->step < count; request->step++) {
+		io->source_block = le64toh(ranges[request->step].slba);
+		io->first_block = destination + blocks_of(ranges, request->step);
+		io->block_count = blocks_of(&ranges[request->step], 1);
+		io->fua = wants_fua(request);
+		request->result = request->step;
+
+		enum bdev_status copied = submit(request, BDEV_COPY, step_done);
+		if (copied != BDEV_OK)
+			return translate(request, copied);
+	}
+	request->result = 0;
+	return status;
+}
+
 static void all_flushed(struct nvmf_flush *flush)
 {
 	struct nvmf_request *request = CONTAINER_OF(flush, struct nvmf_request, flush);
@@ -227,16 +327,32 @@ enum nvme_status nvmf_flush_all(struct nvmf_request *request)
 	if (request->queue->closed)
 		return NVME_ABORTED;
 	request->state = NVMF_REQUEST_FLUSHING_ALL;
-	return nvmf_flush_start(&request->flush, request->queue->controller->subsystem,
-				all_flushed);
+	return nvmf_flush_start(&request->flush, request->queue->controller, all_flushed);
+}
+
+static bool is_about_reservations(uint8_t opcode)
+{
+	return opcode == nvme_cmd_resv_register || opcode == nvme_cmd_resv_report ||
+	       opcode == nvme_cmd_resv_acquire || opcode == nvme_cmd_resv_release;
+}
+
+static bool conflicts(const struct nvmf_request *request, const struct reservations *table)
+{
+	uint8_t opcode = request->command.opcode;
+
+	return !is_about_reservations(opcode) &&
+	       !reservations_allow(table, request->queue->controller->registrant,
+				   opcode != nvme_cmd_read && opcode != nvme_cmd_compare);
 }
 
 static enum nvme_status find_namespace(struct nvmf_request *request)
 {
 	const struct nvmf_controller *controller = request->queue->controller;
 	const struct nvmf_namespace *namespace =
-		nvmf_namespace_at(controller->subsystem, le32toh(request->command.nsid));
+		nvmf_namespace_seen(controller, le32toh(request->command.nsid));
 
+	if (UNLIKELY(request->fenced))
+		return request->fenced;
 	/* A command that has waited must not reach a namespace that took the ID meanwhile. */
 	if (UNLIKELY(!namespace ||
 		     (request->namespace_serial && request->namespace_serial != namespace->serial)))
@@ -245,6 +361,11 @@ static enum nvme_status find_namespace(struct nvmf_request *request)
 	    LOAD_RELAXED(&controller->ana_states[LOAD_RELAXED(&namespace->ana_group)]) ==
 		    API_ANA_STATE_INACCESSIBLE)
 		return NVME_PATH_INACCESSIBLE;
+
+	const struct reservations *table =
+		atomic_load_explicit(&namespace->reservations, memory_order_acquire);
+	if (UNLIKELY(table) && conflicts(request, table))
+		return NVME_RESERVATION_CONFLICT;
 	request->namespace_serial = namespace->serial;
 	request->io.bdev = namespace->claim.bdev;
 	return NVME_OK;
@@ -254,7 +375,7 @@ bool nvmf_io_supports(uint8_t opcode)
 {
 	return opcode == nvme_cmd_read || opcode == nvme_cmd_write || opcode == nvme_cmd_flush ||
 	       opcode == nvme_cmd_compare || opcode == nvme_cmd_write_zeroes ||
-	       opcode == nvme_cmd_dsm;
+	       opcode == nvme_cmd_dsm || opcode == nvme_cmd_copy || is_about_reservations(opcode);
 }
 
 enum nvme_status nvmf_io_execute(struct nvmf_request *request)
@@ -262,10 +383,8 @@ enum nvme_status nvmf_io_execute(struct nvmf_request *request)
 	const struct nvme_command *command = &request->command;
 
 	if (UNLIKELY(!nvmf_io_supports(command->opcode)))
-		return command->opcode == nvme_admin_fabrics &&
-				       command->fabrics_type == nvme_fabrics_type_connect
-			       ? NVME_BAD_SEQUENCE
-			       : NVME_BAD_OPCODE;
+		return command->opcode == nvme_admin_fabrics ? nvmf_admin_dispatch(request)
+							     : NVME_BAD_OPCODE;
 	if (UNLIKELY(!LOAD_RELAXED(&request->queue->controller->ready)))
 		return NVME_BAD_SEQUENCE;
 	if (UNLIKELY(nvme_direction_of(command) == NVME_NO_DATA && request->data.iov_len))
@@ -287,8 +406,14 @@ enum nvme_status nvmf_io_execute(struct nvmf_request *request)
 		return write_zeroes(request);
 	case nvme_cmd_dsm:
 		return deallocate(request);
-	default:
+	case nvme_cmd_copy:
+		return copy(request);
+	case nvme_cmd_flush:
 		request->io.fua = false;
 		return translate(request, submit(request, BDEV_FLUSH, io_done));
+	default:
+		return request->data.iov_len > request->queue->controller->max_transfer
+			       ? NVME_BAD_FIELD
+			       : nvmf_request_send_to_control(request);
 	}
 }

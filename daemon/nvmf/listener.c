@@ -2,6 +2,7 @@
 #include "nvmf/controller.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { LISTENERS_MAX = 1024 };
 
@@ -55,7 +56,7 @@ static void describe_addition(const struct nvmf_subsystem *subsystem,
 	api_emit_nvmf_subsystem_add_listener(
 		sink, &(struct api_nvmf_subsystem_add_listener){
 			      subsystem->nqn, nvme_address_report(&listener->port->address),
-			      listener->usual_state});
+			      listener->usual_state, listener->secure, listener->secure});
 }
 
 static void describe_group(const struct nvmf_subsystem *subsystem,
@@ -118,14 +119,19 @@ static int refuse_without_ana(const struct nvmf_subsystem *subsystem, struct err
 			 subsystem->nqn);
 }
 
-int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *given,
-		      enum api_ana_state state, struct error *error)
+int nvmf_listener_add(struct nvmf_subsystem *subsystem,
+		      const struct api_nvmf_subsystem_add_listener *params, struct error *error)
 {
+	bool secure = params->secure_channel ||
+		      (params->sock_impl && strcmp(params->sock_impl, "ssl") == 0);
+	enum api_ana_state state = params->ana_state;
 	struct nvme_address address;
-	int rc = nvme_address_parse(given, &address, error);
+	int rc = nvme_address_parse(&params->listen_address, &address, error);
 
 	if (rc)
 		return rc;
+	if (secure && address.transport != NVMF_TRTYPE_TCP)
+		return error_set(error, -EINVAL, "only TCP has TLS; leave out secure_channel");
 	if (state != API_ANA_STATE_OPTIMIZED && !subsystem->ana_reporting)
 		return refuse_without_ana(subsystem, error);
 	if (listener_at(subsystem, &address))
@@ -145,6 +151,8 @@ int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address
 				    nvme_address_to_text(&address).text);
 	}
 	listener->references = 1;
+	listener->secure = secure;
+	listener->port->secure_listener_count += secure;
 	set_all_groups(subsystem, listener, state);
 	TAILQ_INSERT_TAIL(&subsystem->listeners, listener, link);
 	subsystem->listener_count++;
@@ -167,6 +175,7 @@ void nvmf_listener_destroy(struct nvmf_subsystem *subsystem, struct nvmf_listene
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
 		if (controller->listener == listener)
 			nvmf_controller_retire(controller);
+	listener->port->secure_listener_count -= listener->secure;
 	nvmf_port_leave(listener->port);
 	nvmf_listener_unref(listener);
 	nvmf_discovery_changed(subsystem);
@@ -230,6 +239,7 @@ void nvmf_listeners_report(struct nvmf_subsystem *subsystem, struct arena *arena
 		struct api_ana_group_state_list *states = &item->ana_states;
 
 		item->address = nvme_address_report(&listener->port->address);
+		item->has_secure_channel = item->secure_channel = listener->secure;
 		item->has_ana_states = subsystem->ana_reporting;
 		if (!ARENA_LIST(arena, states, group_count(subsystem)))
 			return;

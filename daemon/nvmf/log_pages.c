@@ -61,8 +61,8 @@ static enum nvme_status smart_log(struct nvmf_controller *controller, uint32_t o
 	size_t count = 0;
 
 	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++)
-		if (nvmf_namespace_at(subsystem, nsid) && (all || nsid == only))
-			devices[count++] = nvmf_namespace_at(subsystem, nsid)->claim.bdev;
+		if (nvmf_namespace_seen(controller, nsid) && (all || nsid == only))
+			devices[count++] = nvmf_namespace_seen(controller, nsid)->claim.bdev;
 	if (!all && count == 0)
 		return NVME_BAD_NAMESPACE;
 
@@ -120,6 +120,7 @@ static void effects_log(const struct nvmf_controller *controller, struct nvmf_lo
 	}
 	page.iocs[nvme_cmd_write] |= htole32(NVME_CMD_EFFECTS_LBCC);
 	page.iocs[nvme_cmd_write_zeroes] |= htole32(NVME_CMD_EFFECTS_LBCC);
+	page.iocs[nvme_cmd_copy] |= htole32(NVME_CMD_EFFECTS_LBCC);
 	page.iocs[nvme_cmd_dsm] |= htole32(NVME_CMD_EFFECTS_LBCC);
 	nvmf_log_put(window, 0, &page, sizeof(page));
 }
@@ -132,7 +133,20 @@ uint32_t nvmf_ana_log_limit(const struct nvmf_subsystem *subsystem)
 	       subsystem->max_namespaces * sizeof(__le32);
 }
 
-/* Lists the groups that have members. */
+/* Returns the number of groups that have any. */
+static uint16_t count_members(const struct nvmf_controller *controller, uint16_t *members)
+{
+	uint16_t groups = 0;
+
+	for (uint32_t nsid = 1; nsid <= controller->subsystem->max_namespaces; nsid++) {
+		const struct nvmf_namespace *namespace = nvmf_namespace_seen(controller, nsid);
+
+		groups += namespace && members[namespace->ana_group]++ == 0;
+	}
+	return groups;
+}
+
+/* Lists the groups that have members which the controller sees. */
 static void ana_log(const struct nvmf_controller *controller, bool groups_only,
 		    struct nvmf_log_window *window)
 {
@@ -142,16 +156,17 @@ static void ana_log(const struct nvmf_controller *controller, bool groups_only,
 		[API_ANA_STATE_INACCESSIBLE] = NVME_ANA_STATE_INACCESSIBLE,
 	};
 	const struct nvmf_subsystem *subsystem = controller->subsystem;
+	uint16_t seen[NVMF_NAMESPACES_MAX + 1] = {0};
 	const struct nvme_ana_log header = {
 		.chgcnt = htole64(subsystem->ana_changes + controller->listener->ana_changes + 1),
-		.ngrps = htole16((uint16_t)subsystem->ana_groups_used),
+		.ngrps = htole16(count_members(controller, seen)),
 	};
 	uint32_t next_member_at[NVMF_NAMESPACES_MAX + 1] = {0};
 	uint32_t at = sizeof(header);
 
 	nvmf_log_put(window, 0, &header, sizeof(header));
 	for (uint32_t group = 1; group <= subsystem->max_namespaces; group++) {
-		uint32_t members = groups_only ? 0 : subsystem->ana_members[group];
+		uint32_t members = groups_only ? 0 : seen[group];
 		const struct nvme_ana_group_desc descriptor = {
 			.grpid = htole32(group),
 			.nnsids = htole32(members),
@@ -159,14 +174,14 @@ static void ana_log(const struct nvmf_controller *controller, bool groups_only,
 			.state = states[controller->ana_states[group]],
 		};
 
-		if (subsystem->ana_members[group] == 0)
+		if (seen[group] == 0)
 			continue;
 		nvmf_log_put(window, at, &descriptor, sizeof(descriptor));
 		next_member_at[group] = at + sizeof(descriptor);
 		at += sizeof(descriptor) + members * sizeof(__le32);
 	}
 	for (uint32_t nsid = 1; !groups_only && nsid <= subsystem->max_namespaces; nsid++) {
-		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+		const struct nvmf_namespace *namespace = nvmf_namespace_seen(controller, nsid);
 
 		if (!namespace)
 			continue;
@@ -210,6 +225,10 @@ static enum nvme_status build(struct nvmf_request *request, struct nvmf_log_wind
 			return NVME_BAD_LOG_PAGE;
 		ana_log(controller, selector & ANA_GROUPS_ONLY, window);
 		*event = NVMF_EVENT_ANA;
+		return NVME_OK;
+	case NVME_LOG_LID_RESERVATION:
+		nvmf_notices_log(controller, window);
+		*event = NVMF_EVENT_RESERVATION;
 		return NVME_OK;
 	case NVME_LOG_LID_DISCOVER:
 		/* libnvme reads the header with the event retained, and stops if the log is empty.

@@ -32,7 +32,11 @@ static void destroy_await(struct nvmf_namespace *namespace)
 	namespace->subsystem->namespaces[namespace->id - 1] = NULL;
 	leave_group(namespace->subsystem, namespace->ana_group);
 	nvmf_namespace_changed(namespace);
+	nvmf_viewers_clear(namespace, false);
+	namespace->is_going = true;
+	nvmf_reservations_quiet_await(namespace);
 	bdev_release_await(&namespace->claim);
+	nvmf_reservations_close(namespace);
 	free(namespace);
 }
 
@@ -57,6 +61,7 @@ static void evict_await(struct bdev_claim *claim)
 	struct nvmf_namespace *namespace = namespace_of(claim);
 
 	setting_lose(nvmf_namespace_setting(namespace->subsystem, namespace->id));
+	nvmf_viewers_clear(namespace, true);
 	destroy_await(namespace);
 }
 
@@ -70,7 +75,8 @@ static const char *connected_host(const struct bdev_claim *claim)
 	const struct nvmf_controller *controller;
 
 	TAILQ_FOREACH(controller, &namespace_of(claim)->subsystem->controllers, link)
-		if (!controller->retired)
+		if (nvmf_controller_is_live(controller) &&
+		    nvmf_sees(controller, namespace_of(claim)))
 			return controller->host_nqn;
 	return NULL;
 }
@@ -190,7 +196,7 @@ static int check_group(const struct nvmf_subsystem *subsystem, uint32_t group, b
 }
 
 static int prepare(struct nvmf_namespace *namespace, const struct api_namespace *params,
-		   struct error *error)
+		   const struct nvmf_ptpl_file *file, struct error *error)
 {
 	const struct nvmf_subsystem *subsystem = namespace->subsystem;
 	char owner[NVME_NQN_MAX + 32];
@@ -218,15 +224,19 @@ static int prepare(struct nvmf_namespace *namespace, const struct api_namespace 
 	if ((rc = check_group(subsystem, namespace->ana_group, false, error)) ||
 	    (rc = bdev_claim(bdev, &namespace->claim, owner, error)))
 		return rc;
-	if ((rc = choose_identifiers(namespace, params, error)))
+	if ((rc = choose_identifiers(namespace, params, error)) ||
+	    (rc = nvmf_reservations_open(namespace, params, file, error))) {
+		nvmf_reservations_close(namespace);
 		bdev_release_unused(&namespace->claim);
+	}
 	return rc;
 }
 
 int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namespace *params,
-		       uint32_t *nsid, struct error *error)
+		       const struct nvmf_ptpl_file *file, uint32_t *nsid, struct error *error)
 {
 	static uint64_t last_serial;
+	struct nvmf_controller *controller;
 
 	if (subsystem->is_discovery)
 		return error_set(
@@ -240,13 +250,18 @@ int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namesp
 	namespace->claim.ops = &claim_ops;
 	namespace->subsystem = subsystem;
 	namespace->serial = ++last_serial;
+	namespace->restricted = params->no_auto_visible;
+	TAILQ_INIT(&namespace->viewers);
+	TAILQ_INIT(&namespace->reservation_requests);
 
-	int rc = prepare(namespace, params, error);
+	int rc = prepare(namespace, params, file, error);
 	if (rc) {
 		free(namespace);
 		return error_prefix(error, rc, "cannot add a namespace to %s: ", subsystem->nqn);
 	}
 	join_group(subsystem, namespace->ana_group);
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		controller->views[namespace->id - 1].notice_mask = 0;
 	subsystem->namespaces[namespace->id - 1] = namespace;
 	nvmf_namespace_changed(namespace);
 	nvmf_namespace_keep(namespace);
@@ -254,21 +269,25 @@ int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namesp
 	return 0;
 }
 
-static int report_unknown(const struct nvmf_subsystem *subsystem, uint32_t nsid,
-			  struct error *error)
+int nvmf_namespace_find(const struct nvmf_subsystem *subsystem, uint32_t nsid,
+			struct nvmf_namespace **namespace, struct error *error)
 {
-	return error_set(error, -ENOENT, "%s has no namespace %u; nvmf_get_subsystems lists them",
-			 subsystem->nqn, nsid);
+	if ((*namespace = nvmf_namespace_at(subsystem, nsid)))
+		return 0;
+	error_set(error, -ENOENT, "%s has no namespace %u; nvmf_get_subsystems lists them",
+		  subsystem->nqn, nsid);
+	return -ENOENT;
 }
 
 int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
 				struct error *error)
 {
-	struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
 	struct setting_key key = nvmf_namespace_setting(subsystem, nsid);
+	struct nvmf_namespace *namespace;
+	int rc = nvmf_namespace_find(subsystem, nsid, &namespace, error);
 
-	if (!namespace)
-		return setting_drop_if_missing(key) ? 0 : report_unknown(subsystem, nsid, error);
+	if (rc)
+		return setting_drop_if_missing(key) ? 0 : rc;
 	setting_drop(key);
 	destroy_await(namespace);
 	return 0;
@@ -277,13 +296,13 @@ int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
 int nvmf_namespace_set_ana_group(struct nvmf_subsystem *subsystem, uint32_t nsid, uint32_t group,
 				 struct error *error)
 {
-	struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+	struct nvmf_namespace *namespace;
+	int rc = nvmf_namespace_find(subsystem, nsid, &namespace, error);
 
-	if (!namespace)
-		return report_unknown(subsystem, nsid, error);
-
-	int rc = check_group(subsystem, group, subsystem->ana_members[namespace->ana_group] == 1,
-			     error);
+	if (rc)
+		return rc;
+	rc = check_group(subsystem, group, subsystem->ana_members[namespace->ana_group] == 1,
+			 error);
 	if (rc)
 		return error_prefix(error, rc, "namespace %u of %s: ", nsid, subsystem->nqn);
 	leave_group(subsystem, namespace->ana_group);

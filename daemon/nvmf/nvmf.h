@@ -5,6 +5,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "auth/keyring.h"
 #include "core/arena.h"
 #include "core/error.h"
 
@@ -28,7 +29,7 @@ bool nvmf_serves(const char *nqn, const char *host_nqn, uint16_t controller_id);
 void nvmf_report_stats(struct arena *arena, struct api_nvmf_stats *report);
 void nvmf_report_traffic(struct arena *arena, struct api_host_stats *report);
 
-int nvmf_set_discovery_filter(const char *filter, struct error *error);
+int nvmf_set_config(const struct api_nvmf_set_config *changes, struct error *error);
 int nvmf_set_max_subsystems(uint32_t limit, struct error *error);
 
 int nvmf_transport_create(const struct api_nvmf_create_transport *params, struct error *error);
@@ -47,15 +48,33 @@ void nvmf_controllers_report(struct nvmf_subsystem *subsystem, struct arena *are
 void nvmf_queues_report(struct nvmf_subsystem *subsystem, struct arena *arena,
 			struct api_qpair_list *report);
 
+/* What a ptpl_file holds. One that does not exist holds nothing. */
+struct nvmf_ptpl_file {
+	struct uuid bdev_uuid;
+	struct api_reservations reservations;
+};
+
+typedef int nvmf_ptpl_writer(const char *path, const struct nvmf_ptpl_file *file,
+			     struct error *error);
+/* The writer may suspend, and returns when the file is on disk. */
+void nvmf_write_ptpl_files_by(nvmf_ptpl_writer *writer);
+
+/* `file` is NULL if there is no ptpl_file. */
 int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namespace *params,
-		       uint32_t *nsid, struct error *error);
+		       const struct nvmf_ptpl_file *file, uint32_t *nsid, struct error *error);
 int nvmf_namespace_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid,
 				struct error *error);
 int nvmf_namespace_set_ana_group(struct nvmf_subsystem *subsystem, uint32_t nsid, uint32_t group,
 				 struct error *error);
 
-int nvmf_listener_add(struct nvmf_subsystem *subsystem, const struct api_address *given,
-		      enum api_ana_state state, struct error *error);
+/* Both do nothing if it is so already. */
+int nvmf_viewer_add(struct nvmf_subsystem *subsystem, uint32_t nsid, const char *nqn,
+		    struct error *error);
+int nvmf_viewer_remove_await(struct nvmf_subsystem *subsystem, uint32_t nsid, const char *nqn,
+			     struct error *error);
+
+int nvmf_listener_add(struct nvmf_subsystem *subsystem,
+		      const struct api_nvmf_subsystem_add_listener *params, struct error *error);
 int nvmf_listener_remove(struct nvmf_subsystem *subsystem, const struct api_address *given,
 			 struct error *error);
 /* Group 0 means all. */
@@ -64,7 +83,11 @@ int nvmf_listener_set_ana_state(struct nvmf_subsystem *subsystem, const struct a
 void nvmf_listeners_report(struct nvmf_subsystem *subsystem, struct arena *arena,
 			   struct api_listener_list *report);
 
-int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct error *error);
+int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
+		  struct error *error);
+/* With no name for the TLS key, that stays. */
+int nvmf_host_set_keys(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
+		       struct error *error);
 /* Returns when none of the host's commands can still reach a device. */
 int nvmf_host_remove_await(struct nvmf_subsystem *subsystem, const char *nqn, uint64_t timeout_ms,
 			   struct error *error);

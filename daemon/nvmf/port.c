@@ -155,6 +155,15 @@ int nvmf_port_join(const struct nvme_address *address, struct nvmf_port **port, 
 	return open_port(address, port, error);
 }
 
+/* Where no one has asked for TLS, strangers do not reach its code. */
+enum nvmf_tls_use nvmf_port_tls_use(const struct nvmf_port *port)
+{
+	if (port->secure_listener_count == port->listener_count)
+		return NVMF_TLS_REQUIRED;
+	return port->secure_listener_count || nvmf_any_host_has_psk() ? NVMF_TLS_OPTIONAL
+								      : NVMF_TLS_UNUSED;
+}
+
 static void stop_listening(struct nvmf_port *port)
 {
 	if (port->listening)
@@ -211,7 +220,7 @@ void nvmf_ports_drain_await(void)
 		TAILQ_FOREACH(queue, &port->queues, port_link) {
 			if (queue->id)
 				nvmf_queue_drain(queue);
-			else if (!queue->controller)
+			else if (queue->is_stranger)
 				nvmf_queue_disconnect(queue);
 		}
 	}

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "core/log.h"
+#include "nvmf/strangers.h"
 
-enum { CONNECT_TIMEOUT_MS = 10000, GRACE_MS = 100 };
+enum { CONNECT_TIMEOUT_MS = 10000, AUTHENTICATION_TIMEOUT_MS = 10000, GRACE_MS = 100 };
+enum { STRANGER_SLOTS = 4 };
 
 struct event nvmf_queue_gone;
 
@@ -23,6 +25,8 @@ static void on_gone(struct message *message)
 	struct nvmf_queue *queue = CONTAINER_OF(message, struct nvmf_queue, gone_message);
 
 	nvmf_placement_gone(queue);
+	nvmf_source_forget_queue(queue);
+	nvmf_authentication_free(queue);
 	if (queue->controller)
 		nvmf_controller_forget_queue(queue);
 	nvmf_port_forget_queue(queue);
@@ -48,13 +52,22 @@ static void on_silence(struct timer *silence)
 {
 	struct nvmf_queue *queue = CONTAINER_OF(silence, struct nvmf_queue, silence);
 
+	if (queue->turned_away) {
+		queue->ops->disconnect(queue, true);
+		return;
+	}
 	/* If the whole daemon was paused, what came in time may still lie in the socket. */
 	if (!queue->overdue) {
 		queue->overdue = true;
 		timer_arm(silence, ticks_after_ms(GRACE_MS));
 		return;
 	}
-	if (queue->connected)
+	if (queue->connected && !queue->admitted)
+		log_warning(
+			"host %s at %s did not authenticate to %s within %d s, and is disconnected",
+			queue->controller->host_nqn, nvme_address_to_text(&queue->peer).text,
+			queue->controller->subsystem->nqn, AUTHENTICATION_TIMEOUT_MS / 1000);
+	else if (queue->connected)
 		log_warning("host %s at %s sent no keep-alive to %s for %u ms, and is disconnected",
 			    queue->controller->host_nqn, nvme_address_to_text(&queue->peer).text,
 			    queue->controller->subsystem->nqn, queue->keep_alive_ms);
@@ -69,7 +82,7 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 	queue->ops = port->transport->ops;
 	queue->port = port;
 	queue->reactor = nvmf_placement_choose(numa_node);
-	queue->usable_slots = 1;
+	queue->usable_slots = queue->head_limit = 1;
 	queue->retry.expired = nvmf_queue_retry;
 	queue->silence.expired = on_silence;
 	queue->idle.run = on_idle;
@@ -78,6 +91,7 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 	TAILQ_INIT(&queue->free_requests);
 	TAILQ_INIT(&queue->waiting);
 	TAILQ_INSERT_TAIL(&port->queues, queue, port_link);
+	nvmf_stranger_arrive(queue);
 }
 
 void nvmf_queue_open(struct nvmf_queue *queue)
@@ -85,14 +99,43 @@ void nvmf_queue_open(struct nvmf_queue *queue)
 	timer_arm(&queue->silence, ticks_after_ms(CONNECT_TIMEOUT_MS));
 }
 
+static void wait_at_most(struct nvmf_queue *queue, uint32_t ms)
+{
+	queue->overdue = false;
+	if (ms && !queue->closed)
+		timer_arm(&queue->silence, ticks_after_ms(ms));
+	else
+		timer_cancel(&queue->silence);
+}
+
+void nvmf_queue_note_connected(struct nvmf_queue *queue)
+{
+	queue->connected = true;
+	queue->usable_slots = MIN(queue->size, STRANGER_SLOTS);
+	queue->head_limit = queue->size;
+	queue->head = 1;
+	wait_at_most(queue, AUTHENTICATION_TIMEOUT_MS);
+}
+
+void nvmf_queue_note_admitted(struct nvmf_queue *queue)
+{
+	queue->admitted = true;
+	queue->carries_io = queue->id;
+	queue->usable_slots = queue->size;
+	nvmf_queue_keep_alive(queue);
+}
+
+void nvmf_queue_note_turned_away(struct nvmf_queue *queue)
+{
+	queue->admitted = queue->carries_io = false;
+	queue->turned_away = true;
+	wait_at_most(queue, GRACE_MS);
+}
+
 void nvmf_queue_keep_alive(struct nvmf_queue *queue)
 {
 	queue->keep_alive_ms = queue->id ? 0 : queue->controller->keep_alive_ms;
-	queue->overdue = false;
-	if (queue->keep_alive_ms)
-		timer_arm(&queue->silence, ticks_after_ms(queue->keep_alive_ms));
-	else
-		timer_cancel(&queue->silence);
+	wait_at_most(queue, queue->keep_alive_ms);
 }
 
 /* Returns false if no device has the request. */
@@ -107,19 +150,26 @@ static bool recall_from_devices(struct nvmf_request *request)
 	return true;
 }
 
+/* A parked request has data that its partner may have given to a device. */
+static bool is_ours_to_free(const struct nvmf_request *request)
+{
+	return request->state != NVMF_REQUEST_FREE && request->state != NVMF_REQUEST_AT_CONTROL &&
+	       !(request->partner && request->partner->state == NVMF_REQUEST_AT_DEVICE);
+}
+
 void nvmf_queue_close(struct nvmf_queue *queue)
 {
 	if (queue->closed)
 		return;
 	queue->closed = true;
+	queue->fused_first = NULL;
 	TAILQ_INIT(&queue->waiting);
 	timer_cancel(&queue->retry);
 	timer_cancel(&queue->silence);
 	for (uint16_t tag = 0; tag < queue->fresh_slot; tag++) {
 		struct nvmf_request *request = nvmf_request_by_tag(queue, tag);
 
-		if (!recall_from_devices(request) && request->state != NVMF_REQUEST_FREE &&
-		    request->state != NVMF_REQUEST_AT_CONTROL)
+		if (!recall_from_devices(request) && is_ours_to_free(request))
 			nvmf_request_free(request);
 	}
 	reactor_send(&control_reactor, &queue->closed_message);
@@ -155,6 +205,9 @@ static void drain_here(void *argument)
 	if (queue->closed)
 		return;
 	queue->draining = true;
+	if (queue->fused_first)
+		nvmf_request_free(queue->fused_first);
+	queue->fused_first = NULL;
 	deferred_schedule(&queue->idle);
 }
 
@@ -180,8 +233,11 @@ static void abort_here(void *argument)
 
 		if (le16toh(request->command.id) != abortion->command_id)
 			continue;
-		if (request->state == NVMF_REQUEST_WAITING) {
-			TAILQ_REMOVE(&queue->waiting, request, link);
+		if (request->state == NVMF_REQUEST_WAITING || request == queue->fused_first) {
+			if (request == queue->fused_first)
+				queue->fused_first = NULL;
+			else
+				TAILQ_REMOVE(&queue->waiting, request, link);
 			queue->abort_succeeded = true;
 			nvmf_request_complete(request, NVME_ABORTED);
 		} else if (recall_from_devices(request)) {

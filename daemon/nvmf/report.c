@@ -1,6 +1,29 @@
 /* Subsystems as queries show them. */
 #include "nvmf/controller.h"
 
+static void report_access(const struct nvmf_namespace *namespace, struct arena *arena,
+			  struct api_namespace_details *report)
+{
+	const struct reservations *table = namespace->reservations;
+	const struct nvmf_viewer *viewer;
+
+	report->has_hosts = namespace->restricted;
+	if (namespace->restricted && ARENA_LIST(arena, &report->hosts, namespace->viewer_count))
+		TAILQ_FOREACH(viewer, &namespace->viewers, link)
+			report->hosts.items[report->hosts.count++] = viewer->nqn;
+	report->ptpl_file = namespace->ptpl_file;
+	report->has_reservations = table;
+	if (table)
+		report->reservations = reservations_describe(table, arena);
+}
+
+static struct api_host report_host(const struct nvmf_host *host)
+{
+	const struct key_names keys = keys_names(&host->keys);
+
+	return (struct api_host){host->nqn, keys.host, keys.controller, keys.psk};
+}
+
 static void report_namespaces(const struct nvmf_subsystem *subsystem, struct arena *arena,
 			      struct api_namespace_details_list *report)
 {
@@ -28,6 +51,7 @@ static void report_namespaces(const struct nvmf_subsystem *subsystem, struct are
 			.has_anagrpid = subsystem->ana_reporting,
 			.anagrpid = namespace->ana_group,
 		};
+		report_access(namespace, arena, &report->items[report->count - 1]);
 	}
 }
 
@@ -47,7 +71,7 @@ static void report_subsystem(const struct nvmf_subsystem *subsystem, struct aren
 				nvme_address_report(&listener->port->address);
 	if (ARENA_LIST(arena, &report->hosts, subsystem->host_count))
 		TAILQ_FOREACH(host, &subsystem->hosts, link)
-			report->hosts.items[report->hosts.count++].nqn = host->nqn;
+			report->hosts.items[report->hosts.count++] = report_host(host);
 	if (subsystem->is_discovery)
 		return;
 	report->has_max_namespaces = report->has_min_cntlid = report->has_max_cntlid = true;
@@ -115,11 +139,16 @@ static struct api_qpair report_queue(const struct nvmf_queue *queue, struct aren
 	return (struct api_qpair){
 		.cntlid = queue->controller->id,
 		.qid = queue->id,
-		.state = queue->leaving ? "deactivating" : "enabled",
+		.state = queue->leaving	      ? "deactivating"
+			 : queue->is_stranger ? "authenticating"
+					      : "enabled",
 		.thread = arena_printf(arena, NVMF_THREAD_NAME, queue->reactor->index),
 		.hostnqn = queue->controller->host_nqn,
 		.listen_address = nvme_address_report(&queue->port->address),
 		.peer_address = nvme_address_report(&queue->peer),
+		.has_auth = queue->controller->authenticates || queue->authentication,
+		.auth = nvmf_authentication_report(queue),
+		.tls_cipher = queue->tls_cipher,
 	};
 }
 

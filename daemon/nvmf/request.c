@@ -50,11 +50,13 @@ struct nvmf_request *nvmf_request_take(struct nvmf_queue *queue, const void *com
 	request->result = 0;
 	request->arrived_at = this_reactor->now;
 	request->abort_requested = false;
+	request->fenced = NVME_OK;
+	request->partner = NULL;
 	request->used_at_once = false;
 	request->step = 0;
 	request->namespace_serial = 0;
 	queue->outstanding++;
-	if (++queue->head >= queue->usable_slots)
+	if (++queue->head >= queue->head_limit)
 		queue->head = 0;
 	return request;
 }
@@ -115,7 +117,7 @@ void nvmf_request_free(struct nvmf_request *request)
 {
 	struct nvmf_queue *queue = request->queue;
 
-	if (LIKELY(request->state == NVMF_REQUEST_RESPONDING && queue->connected && queue->id))
+	if (LIKELY(request->state == NVMF_REQUEST_RESPONDING && queue->carries_io))
 		count_answer(request, &queue->traffic);
 	release_buffer(request);
 	request->state = NVMF_REQUEST_FREE;
@@ -218,9 +220,8 @@ void nvmf_request_run(struct nvmf_request *request)
 {
 	const struct nvmf_queue *queue = request->queue;
 
-	nvmf_request_complete(request, LIKELY(queue->connected && queue->id)
-					       ? nvmf_io_execute(request)
-					       : nvmf_admin_dispatch(request));
+	nvmf_request_complete(request, LIKELY(queue->carries_io) ? nvmf_io_execute(request)
+								 : nvmf_admin_dispatch(request));
 }
 
 enum nvme_status nvmf_request_locate_in_capsule(struct nvmf_request *request, uint8_t *data,
@@ -251,10 +252,12 @@ void nvmf_request_start(struct nvmf_request *request, enum nvme_status status)
 		nvmf_request_free(request);
 		return;
 	}
-	if (UNLIKELY((request->command.flags & NVME_FLAGS_FUSED) ||
-		     (!(request->command.flags & NVME_FLAGS_SGL) && request->data.iov_len)))
+	if (UNLIKELY(!(request->command.flags & NVME_FLAGS_SGL) && request->data.iov_len))
 		status = NVME_BAD_FIELD;
-	nvmf_request_fetched(request, status);
+	if (UNLIKELY((request->command.flags & NVME_FLAGS_FUSED) || request->queue->fused_first))
+		nvmf_fused_start(request, status);
+	else
+		nvmf_request_fetched(request, status);
 }
 
 void nvmf_request_fetched(struct nvmf_request *request, enum nvme_status status)
@@ -297,18 +300,22 @@ void nvmf_request_complete(struct nvmf_request *request, enum nvme_status status
 
 	if (status == NVME_PENDING)
 		return;
+	if (UNLIKELY(request->partner)) {
+		nvmf_fused_complete(request, status);
+		return;
+	}
 	if (UNLIKELY(queue->closed)) {
 		nvmf_request_free(request);
 		return;
 	}
 	request->status = status;
-	if (UNLIKELY(status != NVME_OK) && queue->connected)
+	if (UNLIKELY(status != NVME_OK) && queue->admitted)
 		record_error(request);
 	if (status != NVME_OK || nvme_direction_of(&request->command) != NVME_TO_HOST) {
 		release_buffer(request);
 		request->data.iov_base = NULL;
 	}
-	completed_here += queue->connected && queue->id;
+	completed_here += queue->carries_io;
 	request->state = NVMF_REQUEST_RESPONDING;
 	queue->ops->respond(request);
 }

@@ -3,10 +3,22 @@
 
 #include "nvmf/controller.h"
 
+enum {
+	NVMF_COPY_RANGES_MAX = 128,
+	NVMF_COPY_RANGE_BLOCKS = UINT16_MAX,
+	NVMF_COPY_BLOCKS = 1 << 21
+};
+
 /* Each may run several times for one command, so each checks everything afresh. */
 enum nvme_status nvmf_io_execute(struct nvmf_request *request);
 enum nvme_status nvmf_admin_dispatch(struct nvmf_request *request);
 void nvmf_request_run(struct nvmf_request *request);
+/* Gets a command its data or its buffer, and takes it to the control thread. */
+enum nvme_status nvmf_request_send_to_control(struct nvmf_request *request);
+
+/* For a command that is fused, or that follows the first of a pair. */
+void nvmf_fused_start(struct nvmf_request *request, enum nvme_status status);
+void nvmf_fused_complete(struct nvmf_request *request, enum nvme_status status);
 
 /* Continues an admin command, or starts an I/O command, by flushing every namespace. */
 enum nvme_status nvmf_flush_all(struct nvmf_request *request);
@@ -28,12 +40,18 @@ bool nvmf_request_keep_data(struct nvmf_request *request);
 void nvmf_queue_retry(struct timer *retry);
 /* Starts the keep-alive timeout again. */
 void nvmf_queue_keep_alive(struct nvmf_queue *queue);
+/* The steps from Connect on. One that is turned away closes when its last answer is out. */
+void nvmf_queue_note_connected(struct nvmf_queue *queue);
+void nvmf_queue_note_admitted(struct nvmf_queue *queue);
+void nvmf_queue_note_turned_away(struct nvmf_queue *queue);
 uint64_t nvmf_completed_here(void);
 uint64_t nvmf_copied_here(void);
 
 /* From the control thread: how a command that it has goes back to its reactor. */
 void nvmf_admin_complete(struct nvmf_request *request, enum nvme_status status);
 void nvmf_admin_complete_after_flush(struct nvmf_request *request);
+void nvmf_admin_complete_and_admit(struct nvmf_request *request);
+void nvmf_admin_complete_and_turn_away(struct nvmf_request *request, enum nvme_status status);
 void nvmf_admin_drop(struct nvmf_request *request);
 
 /* From the control thread; each has taken effect on the reactor when it returns. */

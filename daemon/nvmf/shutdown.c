@@ -24,8 +24,8 @@ static void flush_here(void *argument)
 {
 	struct nvmf_shutdown *shutdown = argument;
 
-	shutdown->pending = nvmf_flush_start(&shutdown->flush, shutdown->controller->subsystem,
-					     flushed) == NVME_PENDING;
+	shutdown->pending =
+		nvmf_flush_start(&shutdown->flush, shutdown->controller, flushed) == NVME_PENDING;
 }
 
 static bool is_wanted(const struct nvmf_controller *controller)

@@ -4,7 +4,10 @@
  */
 #pragma once
 
+#include "auth/chap.h"
+#include "auth/keyring.h"
 #include "bdev/bdev.h"
+#include "bdev/reservation.h"
 #include "nvmf/nvmf.h"
 #include "nvmf/transport.h"
 #include "state/setting.h"
@@ -15,9 +18,18 @@ enum {
 	NVMF_ANA_GROUPS_MAX = 2048,
 };
 
+/* A host that sees a restricted namespace. */
+struct nvmf_viewer {
+	struct name_entry entry;
+	TAILQ_ENTRY(nvmf_viewer) link;
+	char nqn[];
+};
+
 struct nvmf_namespace {
 	struct bdev_claim claim; /* its bdev is fixed */
 	uint64_t serial;	 /* fixed; tells it from others that have had its ID */
+	bool restricted;	 /* fixed; only its viewers see it */
+	struct reservations *_Atomic reservations; /* NULL until a host has used them */
 	_Atomic uint32_t ana_group;
 	uint32_t id;
 	struct nvmf_subsystem *subsystem;
@@ -26,6 +38,17 @@ struct nvmf_namespace {
 	uint8_t eui64[8];
 	bool uuid_given;
 	bool nguid_given;
+	bool is_going;
+
+	struct name_map viewer_names;
+	TAILQ_HEAD(, nvmf_viewer) viewers;
+	size_t viewer_count;
+
+	char *ptpl_file;
+	struct name_entry by_file;
+	struct nvmf_request_list reservation_requests;
+	struct deferred reserve;
+	bool is_reserving;
 };
 
 /* A subsystem's presence on a port. It lasts until it is removed and no controller refers to it. */
@@ -33,6 +56,7 @@ struct nvmf_listener {
 	struct nvmf_port *port;
 	TAILQ_ENTRY(nvmf_listener) link;
 	unsigned int references;
+	bool secure;
 	uint64_t ana_changes;
 	enum api_ana_state usual_state; /* the last that was given to all groups */
 	_Atomic uint8_t ana_states[];	/* by group, with ANA reporting; an enum api_ana_state */
@@ -41,6 +65,8 @@ struct nvmf_listener {
 struct nvmf_host {
 	struct name_entry entry;
 	TAILQ_ENTRY(nvmf_host) link;
+	struct keys keys;
+	uint64_t tls_grant; /* unique to this host, this subsystem and its TLS key */
 	char nqn[];
 };
 
@@ -81,6 +107,7 @@ struct nvmf_subsystem {
 /* The discovery subsystem is the first. */
 extern TAILQ_HEAD(nvmf_subsystem_list, nvmf_subsystem) nvmf_subsystems;
 extern uint32_t nvmf_max_subsystems;
+extern struct chap_policy nvmf_chap_policy;
 
 /* Signalled when a queue or a controller has been freed. */
 extern struct event nvmf_queue_gone;
@@ -117,9 +144,32 @@ struct nvmf_hex {
 /* Empty if the identifier is all zeroes. */
 struct nvmf_hex nvmf_to_hex(const uint8_t *bytes, size_t size);
 
+int nvmf_namespace_find(const struct nvmf_subsystem *subsystem, uint32_t nsid,
+			struct nvmf_namespace **namespace, struct error *error);
 void nvmf_namespaces_clear_await(struct nvmf_subsystem *subsystem);
 
+void nvmf_viewers_describe(const struct nvmf_namespace *namespace, struct api_sink *sink);
+/* Those that are lost come back with the namespace. */
+void nvmf_viewers_clear(struct nvmf_namespace *namespace, bool are_lost);
+
+/* `file` is NULL without a ptpl_file. Close them even after a failure. */
+int nvmf_reservations_open(struct nvmf_namespace *namespace, const struct api_namespace *params,
+			   const struct nvmf_ptpl_file *file, struct error *error);
+/* For a namespace that is going: returns when no reservation command has it. */
+void nvmf_reservations_quiet_await(const struct nvmf_namespace *namespace);
+void nvmf_reservations_close(struct nvmf_namespace *namespace);
+bool nvmf_reservations_can_persist(const struct nvmf_namespace *namespace);
+/* Puts a copy in force, and saves it if it must. After a failure the old table is back. */
+enum nvme_status nvmf_reservations_replace_await(struct nvmf_namespace *namespace,
+						 const struct reservations *wanted);
+
 bool nvmf_subsystem_admits(struct nvmf_subsystem *subsystem, const char *host_nqn);
+/* NULL if it is not on the list. */
+struct nvmf_host *nvmf_host_look_up(struct nvmf_subsystem *subsystem, const char *nqn);
+bool nvmf_host_is_missing(const struct nvmf_subsystem *subsystem, const char *nqn);
+void nvmf_host_describe(const struct nvmf_subsystem *subsystem, const struct nvmf_host *host,
+			struct api_sink *sink);
+bool nvmf_any_host_has_psk(void);
 void nvmf_hosts_clear(struct nvmf_subsystem *subsystem);
 
 struct nvmf_listener *nvmf_listener_on(const struct nvmf_subsystem *subsystem,
@@ -150,6 +200,12 @@ struct reactor *nvmf_placement_choose(int numa_node);
 /* Tells the discovery controllers of the hosts that `subsystem` admits, or of all if it is NULL. */
 void nvmf_discovery_changed(struct nvmf_subsystem *subsystem);
 void nvmf_discovery_changed_for(const char *host_nqn);
-void nvmf_discovery_describe_filter(struct api_sink *sink);
+int nvmf_discovery_set_filter(const char *filter, struct error *error);
+
+struct nvmf_filter_text {
+	char text[64];
+};
+
+struct nvmf_filter_text nvmf_discovery_filter(void);
 void nvmf_referrals_describe(struct api_sink *sink);
 void nvmf_referrals_clear(void);

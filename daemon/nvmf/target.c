@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "nvmf/controller.h"
-#include "nvmf/subsystem.h"
+#include "nvmf/strangers.h"
 
 int nvmf_start(struct error *error)
 {
@@ -25,6 +25,40 @@ void nvmf_stop_await(void)
 		nvmf_subsystem_destroy_await(subsystem);
 	nvmf_ports_gone_await();
 	nvmf_referrals_clear();
+}
+
+static void describe_config(struct api_sink *sink)
+{
+	const struct nvmf_filter_text filter = nvmf_discovery_filter();
+	struct chap_policy_lists allowed;
+
+	chap_policy_spell_out(nvmf_chap_policy, &allowed);
+	api_emit_nvmf_set_config(sink, &(struct api_nvmf_set_config){
+					       .discovery_filter = filter.text,
+					       .has_dhchap_digests = allowed.digests.count,
+					       .dhchap_digests = allowed.digests,
+					       .has_dhchap_dhgroups = allowed.groups.count,
+					       .dhchap_dhgroups = allowed.groups,
+					       .has_max_unadmitted = nvmf_max_strangers !=
+								     NVMF_DEFAULT_MAX_STRANGERS,
+					       .max_unadmitted = nvmf_max_strangers,
+				       });
+}
+
+int nvmf_set_config(const struct api_nvmf_set_config *changes, struct error *error)
+{
+	int rc = changes->discovery_filter
+			 ? nvmf_discovery_set_filter(changes->discovery_filter, error)
+			 : 0;
+
+	if (rc)
+		return rc;
+	nvmf_chap_policy = chap_policy_apply(nvmf_chap_policy, changes->dhchap_digests,
+					     changes->dhchap_dhgroups);
+	if (changes->has_max_unadmitted)
+		nvmf_max_strangers = changes->max_unadmitted;
+	describe_config(SETTING_KEEP(setting_key(SETTING_OPTION, "nvmf")));
+	return 0;
 }
 
 bool nvmf_serves(const char *nqn, const char *host_nqn, uint16_t controller_id)
@@ -60,7 +94,7 @@ void nvmf_describe(struct api_sink *sink, const char *(*needs)(const struct bdev
 	struct nvmf_subsystem *subsystem;
 	size_t left = 0;
 
-	nvmf_discovery_describe_filter(sink);
+	describe_config(sink);
 	api_emit_nvmf_set_max_subsystems(
 		sink, &(struct api_nvmf_set_max_subsystems){nvmf_max_subsystems});
 	nvmf_transports_describe(sink);

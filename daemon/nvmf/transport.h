@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "auth/psk.h"
 #include "bdev/io.h"
 #include "core/arena.h"
 #include "nvme/address.h"
@@ -19,6 +20,8 @@ struct nvmf_request;
 
 /* What any capsule may carry on an admin queue, and so also before Connect. */
 enum { NVMF_ADMIN_CAPSULE_DATA_BYTES = 8192 };
+/* The memory that a connection may hold before it is admitted, or else it counts as several. */
+enum { NVMF_STRANGER_BYTES = 128 * KIB };
 
 struct nvmf_transport_ops {
 	enum nvmf_trtype type;
@@ -55,6 +58,7 @@ struct nvmf_port {
 	void *listening; /* the transport's own */
 	uint16_t id;
 	unsigned int listener_count;
+	unsigned int secure_listener_count;
 	TAILQ_HEAD(, nvmf_queue) queues;
 	TAILQ_ENTRY(nvmf_port) link;
 };
@@ -64,6 +68,7 @@ enum nvmf_request_state {
 	NVMF_REQUEST_ARRIVING,
 	NVMF_REQUEST_WAITING, /* for a buffer, or for room on the wire */
 	NVMF_REQUEST_FETCHING,
+	NVMF_REQUEST_PARKED, /* half of a fused pair, while the other comes or runs */
 	NVMF_REQUEST_AT_DEVICE,
 	NVMF_REQUEST_FLUSHING_ALL,
 	NVMF_REQUEST_AT_CONTROL,
@@ -90,15 +95,18 @@ struct nvmf_request {
 	uint16_t tag;
 	uint8_t state;
 	bool abort_requested;
+	uint16_t fenced;   /* the status that ends it, if its host has lost the namespace */
 	bool used_at_once; /* a hint while fetching: the data need not outlast the turn */
 
 	uint32_t bytes_fetched; /* the transport's, as is the next */
 	bool solicited;
-	uint32_t step;		   /* of a command that takes several I/Os */
-	uint64_t namespace_serial; /* 0 until the command has met its namespace */
+	uint32_t step;		      /* of a command that takes several I/Os */
+	uint64_t namespace_serial;    /* 0 until the command has met its namespace */
+	struct nvmf_request *partner; /* in a fused pair */
 	union {
 		struct bdev_io io;
 		struct nvmf_flush flush;
+		struct iovec pair_data[2]; /* of the first of a pair, once it is parked */
 	};
 	struct message message;
 };
@@ -114,6 +122,8 @@ struct nvmf_queue {
 	/* Where a host describes its queue before Connect, that must agree. Else the size is 0. */
 	uint16_t announced_id;
 	uint16_t announced_size;
+	size_t reserved_bytes;	/* what the transport sets aside for it at once */
+	const char *tls_cipher; /* set before the first command, and NULL without TLS */
 
 	/* Set by the control thread while it has the Connect command, then fixed. */
 	struct nvmf_controller *controller;
@@ -130,6 +140,9 @@ struct nvmf_queue {
 	bool stable_data;	  /* no other thread may change the data of a response */
 	bool wants_inbox;	  /* its last write was to a device that can use one */
 	bool connected;
+	bool admitted;	 /* connected, and authenticated if it must be */
+	bool carries_io; /* admitted, and no admin queue */
+	bool turned_away;
 	bool draining;
 	bool closed;
 	bool wire_released;
@@ -138,13 +151,16 @@ struct nvmf_queue {
 	uint16_t usable_slots;
 	uint16_t fresh_slot;
 	uint16_t head;
+	uint16_t head_limit;
 	uint16_t outstanding;
 	uint16_t last_holder; /* a tag that had a buffer */
 	uint32_t keep_alive_ms;
 	struct nvmf_request_list free_requests;
 	struct nvmf_request_list waiting;
+	struct nvmf_request *fused_first; /* until the next command comes */
 	struct timer retry;
-	struct timer silence; /* the limit on Connect, then the keep-alive timeout */
+	struct timer
+		silence; /* the limits on Connect and authentication, then the keep-alive timeout */
 	struct deferred idle;
 	struct message closed_message;
 	struct message gone_message;
@@ -155,6 +171,11 @@ struct nvmf_queue {
 	struct nvme_address local;
 	struct nvme_address peer;
 	bool leaving;
+	bool is_stranger;   /* not admitted yet, and counted against the limit */
+	uint64_t tls_grant; /* that of the host whose key it named */
+	struct nvmf_authentication *authentication;
+	struct nvmf_source *source;
+	TAILQ_ENTRY(nvmf_queue) stranger_link;
 	TAILQ_ENTRY(nvmf_queue) port_link;
 	TAILQ_ENTRY(nvmf_queue) controller_link;
 };
@@ -166,6 +187,26 @@ void nvmf_transport_register(const struct nvmf_transport_ops *ops);
  * `numa_node` if that has any. The transport then has nvmf_queue_open() called there.
  */
 void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int numa_node);
+
+enum nvmf_tls_use { NVMF_TLS_UNUSED, NVMF_TLS_OPTIONAL, NVMF_TLS_REQUIRED };
+
+/* On the control thread. */
+enum nvmf_tls_use nvmf_port_tls_use(const struct nvmf_port *port);
+
+/* Cryptography for a connection. It runs on a worker, and the addresses that ask take turns. */
+struct nvmf_job {
+	struct nvmf_queue *queue;	    /* which must last until the job is done */
+	void (*work)(struct nvmf_job *job); /* skipped if the queue is leaving */
+	void (*done)(struct nvmf_job *job); /* on the control thread */
+	bool has_worked;
+	STAILQ_ENTRY(nvmf_job) link;
+};
+
+/* On the control thread. */
+void nvmf_job_submit(struct nvmf_job *job);
+/* For a job's work: the TLS key of a host there. Connect then admits that host alone. */
+bool nvmf_job_find_psk(struct nvmf_job *job, const struct psk_name *name,
+		       struct nvme_secret *secret);
 
 /* The rest run on the queue's reactor. */
 void nvmf_queue_open(struct nvmf_queue *queue);

@@ -43,8 +43,6 @@ extern struct record_list absent_records; /* those that are not present */
 extern size_t untried_record_count;
 extern size_t record_bytes; /* about what they take in the file */
 
-/* A state with a hole must not be saved, so the daemon stops if this is NULL. */
-void *state_insist(void *memory);
 struct record *record_find(const char *key);
 /* Takes the call. `need` may be empty. A new record is present. Says whether it has changed. */
 bool record_set(const char *key, const char *need, bool outlives_need, char *call);

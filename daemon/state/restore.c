@@ -62,7 +62,8 @@ static bool is_option(const struct record *record)
 
 static bool may_be_slow(const struct record *record)
 {
-	return is_of_kind(record, SETTING_BDEV) || is_of_kind(record, SETTING_CONTROLLER);
+	return is_of_kind(record, SETTING_BDEV) || is_of_kind(record, SETTING_CONTROLLER) ||
+	       is_of_kind(record, SETTING_KEYRING);
 }
 
 static struct attempt *own_attempt(void)
@@ -280,6 +281,9 @@ static bool must_wait(const struct record *record)
 {
 	const struct record *parent = record->parent, *need = source_of_need(record);
 
+	if (is_of_kind(record, SETTING_CONTROLLER) &&
+	    setting_is_restoring(setting_key(SETTING_KEYRING, "file")))
+		return true;
 	return (parent && (parent->status == RECORD_UNTRIED ||
 			   (parent->call && is_being_finished(parent)))) ||
 	       (need && (need->status == RECORD_UNTRIED || need->untried_children ||

@@ -18,7 +18,8 @@ struct setting_key {
 	char text[2560];
 };
 
-#define SETTING_OPTION "option" /* restored first */
+#define SETTING_OPTION "option"	  /* restored first */
+#define SETTING_KEYRING "keyring" /* restored before controllers */
 #define SETTING_BDEV "bdev"
 #define SETTING_CONTROLLER "controller"
 #define SETTING_SPLIT "split"
@@ -38,6 +39,8 @@ struct setting {
 };
 
 bool settings_are_kept(void);
+/* A state with a hole must not be saved, so the daemon stops if this is NULL. */
+void *state_insist(void *memory);
 
 /* A sink for the one call that makes the setting now. Takes the other members of its struct. */
 #define SETTING_KEEP(...) (&(struct setting){{setting_emit, true}, __VA_ARGS__}.sink)

@@ -26,6 +26,11 @@ int rpc_bdev_nvme_attach_controller(struct rpc_call *call,
 			   nvme_bdevs_attach_await(params, &call->arena, result, &call->error));
 }
 
+int rpc_bdev_nvme_set_keys(struct rpc_call *call, const struct api_bdev_nvme_set_keys *params)
+{
+	return nvme_bdevs_set_keys_await(params, &call->error);
+}
+
 int rpc_bdev_nvme_detach_controller(struct rpc_call *call,
 				    const struct api_bdev_nvme_detach_controller *params)
 {

@@ -1,16 +1,19 @@
 /* Methods of the NVMe-oF target. */
 #include "nvmf/nvmf.h"
 #include "bdev/examine.h"
+#include "config/ptpl_file.h"
 #include "rpc/handlers.h"
 #include "rpc/methods/call.h"
 #include "state/setting.h"
 
+static int report_invalid(struct rpc_call *call)
+{
+	return error_prefix(&call->error, RPC_INVALID_PARAMS, "Invalid parameters: ");
+}
+
 int rpc_nvmf_set_config(struct rpc_call *call, const struct api_nvmf_set_config *params)
 {
-	if (params->discovery_filter &&
-	    nvmf_set_discovery_filter(params->discovery_filter, &call->error))
-		return error_prefix(&call->error, RPC_INVALID_PARAMS, "Invalid parameters: ");
-	return 0;
+	return nvmf_set_config(params, &call->error) ? report_invalid(call) : 0;
 }
 
 int rpc_nvmf_set_max_subsystems(struct rpc_call *call,
@@ -100,12 +103,33 @@ int rpc_nvmf_subsystem_get_qpairs(struct rpc_call *call,
 int rpc_nvmf_subsystem_add_ns(struct rpc_call *call, const struct api_nvmf_subsystem_add_ns *params,
 			      uint32_t *result)
 {
+	const char *path = params->namespace.ptpl_file;
+	struct nvmf_ptpl_file contents, *file = path && *path ? &contents : NULL;
 	struct nvmf_subsystem *subsystem;
+	int rc = file ? ptpl_file_read_await(path, &call->arena, file, &call->error) : 0;
 
 	bdev_examined_await(params->namespace.bdev_name);
+	if (rc || (rc = setting_check_wanted(&call->error)) ||
+	    (rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error)))
+		return rc;
+	return nvmf_namespace_add(subsystem, &params->namespace, file, result, &call->error);
+}
 
+int rpc_nvmf_ns_add_host(struct rpc_call *call, const struct api_nvmf_ns_add_host *params)
+{
+	struct nvmf_subsystem *subsystem;
 	int rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error);
-	return rc ? rc : nvmf_namespace_add(subsystem, &params->namespace, result, &call->error);
+
+	return rc ? rc : nvmf_viewer_add(subsystem, params->nsid, params->host, &call->error);
+}
+
+int rpc_nvmf_ns_remove_host(struct rpc_call *call, const struct api_nvmf_ns_remove_host *params)
+{
+	struct nvmf_subsystem *subsystem;
+	int rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error);
+
+	return rc ? rc
+		  : nvmf_viewer_remove_await(subsystem, params->nsid, params->host, &call->error);
 }
 
 int rpc_nvmf_subsystem_remove_ns(struct rpc_call *call,
@@ -134,9 +158,7 @@ int rpc_nvmf_subsystem_add_listener(struct rpc_call *call,
 	struct nvmf_subsystem *subsystem;
 	int rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error);
 
-	return rc ? rc
-		  : nvmf_listener_add(subsystem, &params->listen_address, params->ana_state,
-				      &call->error);
+	return rc ? rc : nvmf_listener_add(subsystem, params, &call->error);
 }
 
 int rpc_nvmf_subsystem_remove_listener(struct rpc_call *call,
@@ -175,9 +197,24 @@ int rpc_nvmf_subsystem_add_host(struct rpc_call *call,
 				const struct api_nvmf_subsystem_add_host *params)
 {
 	struct nvmf_subsystem *subsystem;
+	const struct key_names keys = {params->psk, params->dhchap_key, params->dhchap_ctrlr_key};
 	int rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error);
 
-	return rc ? rc : nvmf_host_add(subsystem, params->host, &call->error);
+	rc = rc ? rc : nvmf_host_add(subsystem, params->host, keys, &call->error);
+	return rc == -ENOKEY ? report_invalid(call) : rc;
+}
+
+int rpc_nvmf_subsystem_set_keys(struct rpc_call *call,
+				const struct api_nvmf_subsystem_set_keys *params)
+{
+	struct nvmf_subsystem *subsystem;
+	const struct key_names keys = {params->psk, params->dhchap_key, params->dhchap_ctrlr_key};
+
+	if (nvmf_subsystem_find(params->nqn, &subsystem, &call->error))
+		return report_invalid(call);
+
+	int rc = nvmf_host_set_keys(subsystem, params->host, keys, &call->error);
+	return rc == -ENOKEY ? report_invalid(call) : rc;
 }
 
 int rpc_nvmf_subsystem_remove_host(struct rpc_call *call,

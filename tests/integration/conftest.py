@@ -52,7 +52,9 @@ def delete_everything(rpc):
         if call["method"].endswith("_create"):
             name = call["params"].get("name") or "EE_" + call["params"]["base_name"]
             rpc.call(call["method"].replace("_create", "_delete"), {"name": name})
-    assert rpc.bdev_get_bdevs() == []
+    for key in rpc.keyring_get_keys():
+        rpc.keyring_file_remove_key(name=key["name"])
+    assert rpc.bdev_get_bdevs() == rpc.keyring_get_keys() == []
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from served import NQN
 from basalt import Client, ConnectionLost, RpcError
 from support.builds import ROOT
 from support.daemon import DaemonExited, free_port, tcp_address
+from support.keys import Key
 from support.storage import image
 from support.waiting import wait_until
 
@@ -34,7 +35,7 @@ def outcome(rpc, method, params):
 
 def random_calls(seed, file, port):
     """Over so few names that most calls meet what others have made. Many are refused."""
-    rng = random.Random(seed)
+    rng, key = random.Random(seed), Key.chap("a").write(file.with_name("key"))
     while True:
         name, base = rng.sample(["A", "B", "C", "D", "E", "F", AWKWARD_NAME], 2)
         new = {"name": name, "uuid": str(uuid.UUID(int=rng.getrandbits(128)))}
@@ -45,6 +46,7 @@ def random_calls(seed, file, port):
         address = tcp_address(port, f"127.0.0.{rng.randrange(1, 3)}")
         listener = {**nqn, "listen_address": address}
         number, flag = rng.randrange(4), rng.random() < 0.5
+        hidden = {"bdev_name": name, "no_auto_visible": True}
         ana_state = rng.choice(["optimized", "non_optimized", "inaccessible"])
         yield rng.choice(
             [
@@ -64,6 +66,12 @@ def random_calls(seed, file, port):
                 ("nvmf_subsystem_add_ns", nqn | {"namespace": {"bdev_name": base}}),
                 ("nvmf_subsystem_remove_ns", nqn | {"nsid": number}),
                 ("nvmf_subsystem_set_ns_ana_group", nqn | {"nsid": 1, "anagrpid": number}),
+                ("nvmf_subsystem_add_ns", nqn | {"namespace": hidden}),
+                ("nvmf_ns_add_host", host | {"nsid": 1}),
+                ("nvmf_ns_remove_host", host | {"nsid": 1}),
+                ("keyring_file_add_key", {"name": base, "path": key}),
+                ("keyring_file_remove_key", {"name": base}),
+                ("nvmf_subsystem_set_keys", host | {"dhchap_key": name}),
                 ("nvmf_subsystem_add_host", host),
                 ("nvmf_subsystem_remove_host", host),
                 ("nvmf_subsystem_allow_any_host", nqn | {"allow_any_host": flag}),
@@ -150,14 +158,30 @@ def one_change_by_each_method(folder, target):
     latency = {"latency_type": "avg_read", "latency_us": 2}
     yield "bdev_delay_update_latency", latency | {"delay_bdev_name": "Delay0"}
     yield "bdev_error_create", {"base_name": "Delay0"}
-    remote = {"name": "Nvme0", "subnqn": target.nqn, **target.export.address}
+    remote = {
+        "name": "Nvme0",
+        "subnqn": target.nqn,
+        "hostnqn": host["host"],
+        **target.export.address,
+    }
     yield "bdev_nvme_attach_controller", remote
     yield "bdev_nvme_set_multipath_policy", {"name": "Nvme0n1", "policy": "active_active"}
+    yield "keyring_file_add_key", {"name": "key", "path": Key.chap("a").write(folder / "key")}
+    Key.chap("a").add(target.rpc, folder, "key")
+    target.call("add_host", **host, dhchap_key="key")
+    yield "bdev_nvme_set_keys", {"name": "Nvme0", "dhchap_key": "key"}
     yield "bdev_nvme_detach_controller", {"name": "Nvme0"}
     yield "nvmf_create_subsystem", nqn | {"ana_reporting": True}
-    yield "nvmf_subsystem_add_ns", nqn | {"namespace": {"bdev_name": "Malloc0"}}
+    yield (
+        "nvmf_subsystem_add_ns",
+        nqn | {"namespace": {"bdev_name": "Malloc0", "no_auto_visible": True}},
+    )
+    yield "nvmf_ns_add_host", nqn | host | {"nsid": 1}
+    yield "nvmf_ns_remove_host", nqn | host | {"nsid": 1}
     yield "nvmf_subsystem_set_ns_ana_group", nqn | {"nsid": 1, "anagrpid": 2}
     yield "nvmf_subsystem_add_host", nqn | host
+    yield "nvmf_subsystem_set_keys", nqn | host | {"dhchap_key": "key"}
+    yield "keyring_file_remove_key", {"name": "key"}
     yield "nvmf_subsystem_allow_any_host", nqn | {"allow_any_host": True}
     yield "nvmf_subsystem_add_listener", nqn | address
     yield "nvmf_subsystem_listener_set_ana_state", nqn | address | {"ana_state": "inaccessible"}

@@ -8,6 +8,8 @@
 #include "core/network.h"
 
 enum { RETRY_FOR_EVER = 7 };
+/* About what the card and the pair keep for each command. */
+enum { SLOT_BYTES = 512 };
 /* 0.64 ms. Left alone, a host that finds the shared receives used up would pause for 655 ms. */
 enum { RECEIVER_NOT_READY_TIMER = 12 };
 
@@ -49,6 +51,11 @@ static enum rdma_rejection judge(struct rdma_connection *connection, const struc
 		(uint8_t)MAX(MIN(terms->initiator_depth, device->limits.max_qp_init_rd_atom), 1);
 	connection->queue.announced_id = id;
 	connection->queue.announced_size = last_slot + 1;
+	connection->queue.reserved_bytes =
+		connection->queue.announced_size *
+		(SLOT_BYTES + (options->no_srq || !device->traits.can_share
+				       ? (size_t)options->in_capsule_data_size
+				       : 0));
 	return RDMA_ACCEPTABLE;
 }
 

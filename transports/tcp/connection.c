@@ -33,7 +33,7 @@ static void release_socket(struct timer *timer)
 	nvmf_queue_release_wire(&connection->queue);
 }
 
-static void close_socket(struct tcp_connection *connection)
+void tcp_close_socket(struct tcp_connection *connection)
 {
 	struct zero_copy *sends = &connection->sender.zero_copy;
 
@@ -60,19 +60,21 @@ static void linger(struct watch *watch, uint32_t events)
 	int unsent = tcp_send_rest(connection);
 
 	zero_copy_collect(&connection->sender.zero_copy, watch->fd);
+	if (unsent == 0 && connection->tls)
+		tls_say_goodbye(connection->tls);
 	if (unsent == 0)
 		shutdown(watch->fd, SHUT_WR);
 
 	ssize_t discarded = recv(watch->fd, NULL, DISCARD_BYTES, MSG_TRUNC);
 	if ((unsent && unsent != -EAGAIN) || discarded == 0 || (discarded < 0 && errno != EAGAIN))
-		close_socket(connection);
+		tcp_close_socket(connection);
 	else
 		watch_change(watch, unsent ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
 static void end_linger(struct timer *timer)
 {
-	close_socket(CONTAINER_OF(timer, struct tcp_connection, linger));
+	tcp_close_socket(CONTAINER_OF(timer, struct tcp_connection, linger));
 }
 
 void tcp_disconnect(struct nvmf_queue *queue, bool gently)
@@ -82,8 +84,10 @@ void tcp_disconnect(struct nvmf_queue *queue, bool gently)
 	assert(!queue->closed);
 	deferred_cancel(&connection->sender.flush);
 	nvmf_queue_close(queue);
+	if (connection->greeting.is_away)
+		return;
 	if (!gently) {
-		close_socket(connection);
+		tcp_close_socket(connection);
 		return;
 	}
 	connection->watch.ready = linger;
@@ -122,7 +126,7 @@ void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint
 	tcp_disconnect(&connection->queue, true);
 }
 
-static void on_ready(struct watch *watch, uint32_t events)
+void tcp_on_ready(struct watch *watch, uint32_t events)
 {
 	struct tcp_connection *connection = CONTAINER_OF(watch, struct tcp_connection, watch);
 
@@ -151,6 +155,7 @@ int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_s
 {
 	const struct api_nvmf_create_transport *options = &port->transport->options;
 	struct tcp_connection *connection = calloc(1, sizeof(*connection));
+	enum nvmf_tls_use tls_use = nvmf_port_tls_use(port);
 	struct sockaddr_storage local = {0};
 
 	if (!connection)
@@ -160,7 +165,9 @@ int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_s
 	tcp_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, options->ack_timeout);
 	getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)});
 
-	connection->watch = (struct watch){on_ready, fd};
+	connection->watch =
+		(struct watch){tls_use == NVMF_TLS_UNUSED ? tcp_on_ready : tcp_greet, fd};
+	connection->greeting.requires_tls = tls_use == NVMF_TLS_REQUIRED;
 	connection->c2h_success = options->c2h_success;
 	connection->quick_ack = tcp_options_get(API_SOCK_IMPL_POSIX).enable_quickack;
 	connection->linger.expired = end_linger;
@@ -175,5 +182,6 @@ int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_s
 
 void tcp_connection_free(struct nvmf_queue *queue)
 {
+	tls_free(tcp_connection_of(queue)->greeting.tls);
 	free(tcp_connection_of(queue));
 }

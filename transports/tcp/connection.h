@@ -3,6 +3,7 @@
 
 #include "nvmf/transport.h"
 #include "transports/tcp/pdu.h"
+#include "transports/tcp/tls.h"
 #include "transports/tcp/zero_copy.h"
 
 enum {
@@ -40,8 +41,18 @@ struct tcp_sender {
 	uint8_t last_words[sizeof(struct pdu_terminate) + PDU_MAX_QUOTED_BYTES];
 };
 
+struct tcp_greeting {
+	bool requires_tls;
+	bool is_away; /* a job has the socket, and the next two */
+	struct tls *tls;
+	int outcome;
+	struct nvmf_job job;
+	struct message message;
+};
+
 struct tcp_connection {
 	struct watch watch;
+	struct tls *tls; /* the greeting's, once it has succeeded */
 	bool initialized;
 	bool c2h_success;
 	bool quick_ack;
@@ -55,6 +66,7 @@ struct tcp_connection {
 	struct timer linger;
 	unsigned int recall_checks;
 	struct message open;
+	struct tcp_greeting greeting;
 };
 
 static inline struct tcp_connection *tcp_connection_of(const struct nvmf_queue *queue)
@@ -66,6 +78,11 @@ static inline struct tcp_connection *tcp_connection_of(const struct nvmf_queue *
 int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer);
 void tcp_connection_free(struct nvmf_queue *queue);
 
+/* What the socket's watch calls: the first until it is known whether TLS is used. */
+void tcp_greet(struct watch *watch, uint32_t events);
+void tcp_on_ready(struct watch *watch, uint32_t events);
+
+void tcp_close_socket(struct tcp_connection *connection);
 void tcp_disconnect(struct nvmf_queue *queue, bool gently);
 /* Ends the connection with a terminate PDU that quotes the header at fault. */
 void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,

@@ -7,6 +7,22 @@
 #include "nvme/resolve.h"
 #include "transports/tcp/host_wire.h"
 
+ssize_t tcp_host_write(struct tcp_wire *wire, struct iovec *pieces, size_t count)
+{
+	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+
+	return wire->tls ? tls_write(wire->tls, pieces, count)
+			 : sendmsg(wire->watch.fd, &message, MSG_NOSIGNAL);
+}
+
+ssize_t tcp_host_read(struct tcp_wire *wire, struct iovec *into, size_t count)
+{
+	if (wire->tls)
+		return tls_read(wire->tls, into, count);
+	return count > 1 ? readv(wire->watch.fd, into, (int)count)
+			 : recv(wire->watch.fd, into->iov_base, into->iov_len, 0);
+}
+
 void tcp_host_note_break(struct tcp_wire *wire)
 {
 	wire->queue->fell_silent = errno != ECONNRESET && errno != EPIPE;
@@ -54,6 +70,8 @@ static bool stop(struct nvme_queue *queue)
 	if (queue->id ? queue->in_flight : *queue->controller->details.location.hostsvcid)
 		setsockopt(wire->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
 			   sizeof(struct linger));
+	else if (wire->tls)
+		tls_say_goodbye(wire->tls);
 	close(wire->watch.fd);
 	return true;
 }
@@ -67,12 +85,14 @@ static void poll_wire(struct nvme_queue *queue)
 
 static void free_wire(struct nvme_queue *queue)
 {
+	tls_free(((struct tcp_wire *)queue->wire)->tls);
 	free(queue->wire);
 }
 
 const struct nvme_transport tcp_host_transport = {
 	.name = "TCP",
 	.fabric = true,
+	.has_tls = true,
 	.normalize = nvme_location_normalize_ip,
 	.open_await = nvme_resolve_await,
 	.close_await = nvme_forget_resolved_await,

@@ -84,26 +84,54 @@ static int dial_await(struct handshake *handshake, struct error *error)
 		       : 0;
 }
 
-static int greet_await(struct handshake *handshake, uint8_t digests, struct pdu_init *answer,
-		       struct error *error)
+/* Only -EKEYREJECTED leaves hope for another form of the key. */
+static int secure_await(struct handshake *handshake, struct tcp_wire *wire, struct error *error)
 {
-	const struct pdu_init request = {
+	const struct nvme_controller *controller = handshake->controller;
+	const struct nvme_secret *secret = controller->options.psk;
+	struct psk_name name = {controller->psk_form, hash_of_length(secret->length)};
+	struct psk psk;
+	int rc;
+
+	if (secret->kind != NVME_SECRET_TLS)
+		return error_set(error, -ENOKEY, "its psk has been removed, or is not for TLS");
+	memcpy(name.host_nqn, controller->details.location.hostnqn, PSK_NQN_MAX);
+	memcpy(name.subsystem_nqn, controller->details.location.subnqn, PSK_NQN_MAX);
+	if (!psk_derive(secret, &name, &psk))
+		return error_set(error, -EKEYREJECTED, "the NQNs are too long for an identity");
+	wire->tls = tls_connect(wire->watch.fd, &psk);
+	explicit_bzero(&psk, sizeof(psk));
+	if (!wire->tls)
+		return error_no_memory(error);
+	while ((rc = tls_handshake(wire->tls, error)) == -EAGAIN)
+		if ((rc = ready_await(handshake, EPOLLIN, error)))
+			return rc;
+	return rc ? -EKEYREJECTED : 0;
+}
+
+static int greet_await(struct handshake *handshake, struct tcp_wire *wire, uint8_t digests,
+		       struct pdu_init *answer, struct error *error)
+{
+	struct pdu_init request = {
 		.header = {PDU_INIT_REQUEST, 0, sizeof(request), 0, htole32(sizeof(request))},
 		.digests = digests,
 	};
-	int fd = handshake->watch.fd;
-	bool open = send(fd, &request, sizeof(request), MSG_NOSIGNAL) == sizeof(request);
+	uint8_t surplus[2 * TLS_RECORD_BYTES];
+	bool open = tcp_host_write(wire, &(struct iovec){&request, sizeof(request)}, 1) ==
+		    sizeof(request);
 
 	for (size_t have = 0; open && have < sizeof(*answer);) {
+		struct iovec into[] = {{(char *)answer + have, sizeof(*answer) - have},
+				       {surplus, sizeof(surplus)}};
 		int rc = ready_await(handshake, EPOLLIN, error);
 
 		if (rc)
 			return rc;
 
-		ssize_t got = recv(fd, (char *)answer + have, sizeof(*answer) - have, 0);
+		ssize_t got = tcp_host_read(wire, into, wire->tls ? 2 : 1);
 		open = got > 0 || (got < 0 && errno == EAGAIN);
 		have += (size_t)MAX(got, 0);
-		if (have && answer->header.type != PDU_INIT_RESPONSE)
+		if (have && (answer->header.type != PDU_INIT_RESPONSE || have > sizeof(*answer)))
 			return error_set(error, -EPROTO,
 					 "it does not answer as an NVMe/TCP target does (PDU type "
 					 "%u); check the port",
@@ -112,7 +140,8 @@ static int greet_await(struct handshake *handshake, uint8_t digests, struct pdu_
 	return open ? 0
 		    : error_set(error, -ECONNRESET,
 				"it closes the connection at once; check that it is an NVMe/TCP "
-				"target that does not require TLS");
+				"target%s",
+				wire->tls ? "" : ", and give a psk if it requires TLS");
 }
 
 static int accept_terms(struct tcp_wire *wire, uint8_t digests, const struct pdu_init *answer,
@@ -159,12 +188,13 @@ static int establish_await(struct tcp_wire *wire, struct error *error)
 	tcp_set_option(wire->watch.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, options->ack_timeout_ms);
 	if ((rc = bind_source(wire->queue, wire->watch.fd, error)) ||
 	    (rc = dial_await(&handshake, error)) ||
-	    (rc = greet_await(&handshake, digests, &answer, error)))
+	    (options->psk && (rc = secure_await(&handshake, wire, error))) ||
+	    (rc = greet_await(&handshake, wire, digests, &answer, error)))
 		return rc;
 	return accept_terms(wire, digests, &answer, error);
 }
 
-int tcp_host_connect_await(struct nvme_queue *queue, struct error *error)
+static int try_await(struct nvme_queue *queue, struct error *error)
 {
 	const struct nvme_socket_address *target = queue->controller->device;
 	struct tcp_wire *wire = calloc(1, sizeof(*wire) + queue->depth * sizeof(*wire->exchanges));
@@ -181,8 +211,30 @@ int tcp_host_connect_await(struct nvme_queue *queue, struct error *error)
 		queue->wire = wire;
 		return 0;
 	}
+	/* A reset, so that a fixed port is free for the next form. */
+	if (rc == -EKEYREJECTED)
+		setsockopt(wire->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
+			   sizeof(struct linger));
 	if (wire->watch.fd >= 0)
 		close(wire->watch.fd);
+	tls_free(wire->tls);
 	free(wire);
 	return rc;
+}
+
+/* OpenSSL offers one identity in a handshake, and a target may know only one form. */
+int tcp_host_connect_await(struct nvme_queue *queue, struct error *error)
+{
+	struct nvme_controller *controller = queue->controller;
+	int rc = -EKEYREJECTED;
+
+	for (int left = PSK_FORM_COUNT; left && (rc = try_await(queue, error)) == -EKEYREJECTED;
+	     left--)
+		controller->psk_form = (controller->psk_form + 1) % PSK_FORM_COUNT;
+	return rc != -EKEYREJECTED
+		       ? rc
+		       : error_prefix(
+				 error, rc,
+				 "TLS fails; check that the target has this psk for the host %s: ",
+				 controller->details.location.hostnqn);
 }

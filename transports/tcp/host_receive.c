@@ -36,8 +36,7 @@ static bool reject(struct input *input, enum pdu_fault fault, uint32_t informati
 	struct iovec pieces[] = {{&pdu, sizeof(pdu)}, {input->at, quoted}};
 
 	if (wire->sent_of_first == 0)
-		sendmsg(wire->watch.fd, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 2},
-			MSG_NOSIGNAL);
+		tcp_host_write(wire, pieces, ARRAY_SIZE(pieces));
 	nvme_queue_fault(wire->queue, "it sent a PDU of type %u that %s", *input->at, why);
 	return false;
 }
@@ -281,11 +280,11 @@ static bool fill(struct input *input, bool *more)
 			direct += (into[count++] = nvme_data_take(&data, SIZE_MAX)).iov_len;
 	}
 
-	size_t room = wire->long_data && direct ? LOOK_AHEAD_BYTES : TURN_BYTES - wire->stashed;
+	size_t room = wire->long_data && direct && !wire->tls ? LOOK_AHEAD_BYTES
+							      : TURN_BYTES - wire->stashed;
 	into[count++] = (struct iovec){input->end, room};
 
-	ssize_t got = direct ? readv(wire->watch.fd, into, (int)count)
-			     : recv(wire->watch.fd, input->end, room, 0);
+	ssize_t got = tcp_host_read(wire, into, count);
 	if (got == 0)
 		nvme_queue_fault(wire->queue, "the target closed the connection");
 	else if (got < 0 && errno != EAGAIN && errno != EINTR)

@@ -62,8 +62,8 @@ bool tcp_host_submit(struct nvme_queue *queue, const struct nvme_command *comman
 	exchange->solicited_bytes = 0;
 	exchange->command_id = command->id;
 	exchange->to_host = to_host;
-	exchange->may_be_short =
-		to_host && queue->id == 0 && command->opcode != nvme_admin_identify;
+	exchange->may_be_short = to_host && (queue->id ? command->opcode == nvme_admin_fabrics
+						       : command->opcode != nvme_admin_identify);
 	exchange->digest_failed = false;
 	exchange->head.command.command = *command;
 	exchange->head.command.command.flags = NVME_FLAGS_USE_SGL;
@@ -183,8 +183,7 @@ static bool send_batch(struct tcp_wire *wire)
 		if (batch.bytes >= BATCH_BYTES || !add_exchange(&batch, wire, exchange))
 			break;
 
-	const struct msghdr message = {.msg_iov = batch.pieces, .msg_iovlen = batch.piece_count};
-	ssize_t sent = sendmsg(wire->watch.fd, &message, MSG_NOSIGNAL);
+	ssize_t sent = tcp_host_write(wire, batch.pieces, batch.piece_count);
 	if (sent >= 0)
 		note_sent(wire, (size_t)sent);
 	else if (errno != EAGAIN && errno != EINTR)
@@ -199,5 +198,13 @@ void tcp_host_flush(struct tcp_wire *wire)
 	if (!nvme_queue_is_running(wire->queue))
 		return;
 	deferred_cancel(&wire->flush);
-	watch_change(&wire->watch, STAILQ_EMPTY(&wire->outgoing) ? EPOLLIN : EPOLLIN | EPOLLOUT);
+
+	int unsent = wire->tls ? tls_flush(wire->tls) : 0;
+	if (UNLIKELY(unsent && unsent != -EAGAIN)) {
+		errno = -unsent;
+		tcp_host_note_break(wire);
+		return;
+	}
+	watch_change(&wire->watch,
+		     STAILQ_EMPTY(&wire->outgoing) && !unsent ? EPOLLIN : EPOLLIN | EPOLLOUT);
 }

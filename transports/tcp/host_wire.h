@@ -3,6 +3,7 @@
 
 #include "nvme/transport.h"
 #include "transports/tcp/pdu.h"
+#include "transports/tcp/tls.h"
 
 /* A command and its data. It has at most one PDU on its way out. */
 struct tcp_exchange {
@@ -30,6 +31,7 @@ struct tcp_exchange {
 
 struct tcp_wire {
 	struct watch watch;
+	struct tls *tls; /* NULL without */
 	struct nvme_queue *queue;
 	uint8_t digests; /* as in a header's flags */
 	uint8_t header_digest_bytes;
@@ -57,6 +59,10 @@ struct tcp_wire {
 };
 
 int tcp_host_connect_await(struct nvme_queue *queue, struct error *error);
+
+/* As sendmsg() and readv(), through TLS if the connection has it. */
+ssize_t tcp_host_write(struct tcp_wire *wire, struct iovec *pieces, size_t count);
+ssize_t tcp_host_read(struct tcp_wire *wire, struct iovec *into, size_t count);
 
 /* For a system call that has failed, and left errno. */
 void tcp_host_note_break(struct tcp_wire *wire);

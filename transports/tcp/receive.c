@@ -107,7 +107,8 @@ static bool continue_data(struct input *input)
  */
 static void top_up(struct input *input, size_t wanted)
 {
-	if (wanted < LONG_DATA_BYTES || wanted > (size_t)(input->limit - input->at))
+	if (wanted < LONG_DATA_BYTES || input->connection->tls ||
+	    wanted > (size_t)(input->limit - input->at))
 		return;
 
 	ssize_t got = recv(input->connection->watch.fd, input->end, wanted - available(input), 0);
@@ -184,6 +185,16 @@ static bool check_framing(struct input *input, const struct pdu_header *header, 
 	return true;
 }
 
+static uint32_t capsule_data_limit(const struct input *input)
+{
+	const struct nvmf_queue *queue = &input->connection->queue;
+
+	return queue->admitted && input->at[offsetof(struct pdu_command, command.opcode)] !=
+					  nvme_admin_fabrics
+		       ? queue->capsule_data_limit
+		       : NVMF_ADMIN_CAPSULE_DATA_BYTES;
+}
+
 static bool take_command(struct input *input, const struct pdu_header *header)
 {
 	struct nvmf_queue *queue = &input->connection->queue;
@@ -191,8 +202,7 @@ static bool take_command(struct input *input, const struct pdu_header *header)
 
 	if (!check_framing(input, header, sizeof(struct pdu_command), &bytes))
 		return false;
-	if (UNLIKELY(bytes > (queue->connected ? queue->capsule_data_limit
-					       : NVMF_ADMIN_CAPSULE_DATA_BYTES)))
+	if (UNLIKELY(bytes > capsule_data_limit(input)))
 		return reject(input, PDU_OVER_LIMIT, 0);
 	if (bytes && available(input) < header->data_offset)
 		return false;
@@ -308,6 +318,13 @@ static bool take_pdu(struct input *input)
 	}
 }
 
+static void report_bad_record(const struct tcp_connection *connection)
+{
+	log_warning("%s is disconnected: its TLS record is malformed or has been changed",
+		    nvme_address_to_text(&connection->queue.peer).text);
+	errno = EBADMSG;
+}
+
 /* Returns false if nothing came. */
 static bool fill(struct input *input)
 {
@@ -319,7 +336,16 @@ static bool fill(struct input *input)
 
 	memcpy(input->at, receiver->stash, receiver->stashed);
 	input->end = input->at + receiver->stashed;
-	if (owed) {
+	if (connection->tls) {
+		const struct iovec into[] = {
+			{owed ? receiver->data + receiver->arrived : NULL, owed},
+			{input->end, room - receiver->stashed},
+		};
+
+		if ((got = tls_read(connection->tls, into, ARRAY_SIZE(into))) < 0 &&
+		    errno == EBADMSG)
+			report_bad_record(connection);
+	} else if (owed) {
 		struct iovec into[] = {
 			{receiver->data + receiver->arrived, owed},
 			{input->end,
@@ -368,7 +394,9 @@ void tcp_receive(struct tcp_connection *connection, bool abandoned)
 {
 	struct nvmf_queue *queue = &connection->queue;
 	struct nvmf_inbox *inbox = queue->inbox =
-		queue->wants_inbox ? nvmf_inbox_open(INBOX_MARGIN_BYTES + LONG_DATA_BYTES) : NULL;
+		queue->wants_inbox && !connection->tls
+			? nvmf_inbox_open(INBOX_MARGIN_BYTES + LONG_DATA_BYTES)
+			: NULL;
 	uint8_t *turn_buffer = turn_buffers[this_reactor->index];
 	struct input input = {
 		.connection = connection,

@@ -152,10 +152,15 @@ static ssize_t send_pieces(const struct tcp_connection *connection, struct iovec
 			   unsigned int count, int flags)
 {
 	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-	ssize_t sent = count == 1 ? send(connection->watch.fd, pieces->iov_base, pieces->iov_len,
-					 MSG_NOSIGNAL | flags)
-				  : sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL | flags);
+	ssize_t sent;
 
+	if (connection->tls)
+		sent = tls_write(connection->tls, pieces, count);
+	else if (count == 1)
+		sent = send(connection->watch.fd, pieces->iov_base, pieces->iov_len,
+			    MSG_NOSIGNAL | flags);
+	else
+		sent = sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL | flags);
 	if (sent >= 0)
 		return sent;
 	return errno == EAGAIN || errno == EINTR ? 0 : -errno;
@@ -177,12 +182,17 @@ static void skip_rest(struct tcp_sender *sender, size_t bytes)
 	sender->rest_count = kept;
 }
 
+static int flush_ciphertext(struct tcp_connection *connection)
+{
+	return connection->tls ? tls_flush(connection->tls) : 0;
+}
+
 int tcp_send_rest(struct tcp_connection *connection)
 {
 	struct tcp_sender *sender = &connection->sender;
 
 	if (LIKELY(sender->rest_count == 0))
-		return 0;
+		return flush_ciphertext(connection);
 
 	ssize_t sent = send_pieces(connection, sender->rest, sender->rest_count, 0);
 	if (sent < 0)
@@ -193,7 +203,7 @@ int tcp_send_rest(struct tcp_connection *connection)
 	if (sender->rest_buffer)
 		buffer_release(sender->rest_buffer);
 	sender->rest_buffer = NULL;
-	return 0;
+	return flush_ciphertext(connection);
 }
 
 /* With a parcel, the kernel still reads the request's buffer. */
@@ -302,7 +312,7 @@ static int send_batch(struct tcp_connection *connection)
 			return keep_rest(connection, request, left, parcel);
 		retire(sender, request, parcel);
 	}
-	return (size_t)sent < batch.bytes ? -EAGAIN : 0;
+	return (size_t)sent < batch.bytes ? -EAGAIN : flush_ciphertext(connection);
 }
 
 /* A loan ends with the turn, and to read again later is cheaper than to copy now. */

@@ -153,7 +153,7 @@ class FrameworkMethods(Connection):
             enable_zerocopy_send_client: Kept and reported, but has no effect.
             enable_placement_id: Kept and reported, but has no effect.
             tls_version: Kept and reported, but has no effect.
-            enable_ktls: Must be off: Basalt has no TLS, and would carry the data in the clear.
+            enable_ktls: Unused: accepted for SPDK's clients, and has no effect.
         """
         result: bool = self._call_with("sock_impl_set_options", locals())
         return result

@@ -41,8 +41,8 @@ class NvmeMethods(Connection):
         rdma_max_cq_size: int | None = None,
         rdma_cm_event_timeout_ms: int | None = None,
         rdma_umr_per_io: bool | None = None,
-        dhchap_digests: list[str] | None = None,
-        dhchap_dhgroups: list[str] | None = None,
+        dhchap_digests: list[types.DhchapDigest] | None = None,
+        dhchap_dhgroups: list[types.DhchapGroup] | None = None,
     ) -> bool:
         """Set options for the controllers that will be attached. Options left out stay as they are.
         Fails with -1 if one would change while a controller is attached.
@@ -92,8 +92,8 @@ class NvmeMethods(Connection):
             rdma_max_cq_size: Unused: accepted for SPDK's clients, and has no effect.
             rdma_cm_event_timeout_ms: Unused: accepted for SPDK's clients, and has no effect.
             rdma_umr_per_io: Unused: accepted for SPDK's clients, and has no effect.
-            dhchap_digests: Unused: accepted for SPDK's clients, and has no effect.
-            dhchap_dhgroups: Unused: accepted for SPDK's clients, and has no effect.
+            dhchap_digests: The hashes that DH-HMAC-CHAP may use. At first, all.
+            dhchap_dhgroups: The Diffie-Hellman groups that it may use. At first, all.
         """
         result: bool = self._call_with("bdev_nvme_set_options", locals())
         return result
@@ -163,14 +163,35 @@ class NvmeMethods(Connection):
                 block.
             prchk_guard: Must be off: Basalt stores no metadata or protection information with a
                 block.
-            psk: Must be off: the host driver has neither TLS nor authentication.
-            dhchap_key: Must be off: the host driver has neither TLS nor authentication.
-            dhchap_ctrlr_key: Must be off: the host driver has neither TLS nor authentication.
+            psk: The name of a key, to connect over TLS.
+            dhchap_key: The name of the DH-HMAC-CHAP key with which the host proves itself.
+            dhchap_ctrlr_key: The name of the key with which the subsystem proves itself in turn.
+                Needs dhchap_key.
 
         Returns:
             The names of the bdevs that the path leads to: the controller's, n, and a namespace ID.
         """
         result: list[str] = self._call_with("bdev_nvme_attach_controller", locals())
+        return result
+
+    def bdev_nvme_set_keys(
+        self,
+        *,
+        name: str,
+        dhchap_key: str | None = None,
+        dhchap_ctrlr_key: str | None = None,
+    ) -> bool:
+        """Replace both DH-HMAC-CHAP keys on each path of a controller; one that is left out is
+        cleared. Paths that are up authenticate again. Fails with -13, and keeps the old keys, if
+        that fails.
+
+        Args:
+            name: The name that the controller was attached under.
+            dhchap_key: The name of the DH-HMAC-CHAP key with which the host proves itself.
+            dhchap_ctrlr_key: The name of the key with which the subsystem proves itself in turn.
+                Needs dhchap_key.
+        """
+        result: bool = self._call_with("bdev_nvme_set_keys", locals())
         return result
 
     def bdev_nvme_detach_controller(

@@ -12,8 +12,9 @@ class NvmfMethods(Connection):
         discovery_filter: str | None = None,
         admin_cmd_passthru: types.AdminPassthruParams | None = None,
         poll_groups_mask: str | None = None,
-        dhchap_digests: list[str] | None = None,
-        dhchap_dhgroups: list[str] | None = None,
+        dhchap_digests: list[types.DhchapDigest] | None = None,
+        dhchap_dhgroups: list[types.DhchapGroup] | None = None,
+        max_unadmitted: int | None = None,
         dup_host_policy: types.DupHostPolicy | None = None,
         acceptor_poll_rate: int | None = None,
     ) -> bool:
@@ -25,8 +26,10 @@ class NvmfMethods(Connection):
                 joined by commas.
             admin_cmd_passthru: Unused: accepted for SPDK's clients, and has no effect.
             poll_groups_mask: Unused: accepted for SPDK's clients, and has no effect.
-            dhchap_digests: Unused: accepted for SPDK's clients, and has no effect.
-            dhchap_dhgroups: Unused: accepted for SPDK's clients, and has no effect.
+            dhchap_digests: The hashes that DH-HMAC-CHAP may use. At first, all.
+            dhchap_dhgroups: The Diffie-Hellman groups that it may use. At first, all.
+            max_unadmitted: The most connections that have yet to connect and authenticate. At
+                first, 4096. SPDK lacks this.
             dup_host_policy: Unused: accepted for SPDK's clients, and has no effect.
             acceptor_poll_rate: Unused: accepted for SPDK's clients, and has no effect.
         """
@@ -308,6 +311,45 @@ class NvmfMethods(Connection):
         result: bool = self._call_with("nvmf_subsystem_set_ns_ana_group", locals())
         return result
 
+    def nvmf_ns_add_host(
+        self,
+        *,
+        nqn: str,
+        nsid: int,
+        host: str,
+        tgt_name: str | None = None,
+    ) -> bool:
+        """Show a host a namespace that was added with no_auto_visible.
+
+        Args:
+            nqn: The subsystem's NQN.
+            nsid: The namespace's ID.
+            host: The host's NQN.
+            tgt_name: Unused: accepted for SPDK's clients, and has no effect.
+        """
+        result: bool = self._call_with("nvmf_ns_add_host", locals())
+        return result
+
+    def nvmf_ns_remove_host(
+        self,
+        *,
+        nqn: str,
+        nsid: int,
+        host: str,
+        tgt_name: str | None = None,
+    ) -> bool:
+        """Hide such a namespace from a host again. Answers when the host's commands to it have
+        ended.
+
+        Args:
+            nqn: The subsystem's NQN.
+            nsid: The namespace's ID.
+            host: The host's NQN.
+            tgt_name: Unused: accepted for SPDK's clients, and has no effect.
+        """
+        result: bool = self._call_with("nvmf_ns_remove_host", locals())
+        return result
+
     def nvmf_subsystem_add_listener(
         self,
         *,
@@ -325,8 +367,8 @@ class NvmfMethods(Connection):
             nqn: The subsystem's NQN.
             listen_address: Where to listen.
             ana_state: The state in which every ANA group starts on this path. Default: "optimized".
-            secure_channel: Must be off: Basalt has no TLS, and would carry the data in the clear.
-            sock_impl: Unused: accepted for SPDK's clients, and has no effect.
+            secure_channel: Admit hosts here only over TLS.
+            sock_impl: ssl means the same as secure_channel. Any other has no effect.
             numa_id: Unused: accepted for SPDK's clients, and has no effect.
             tgt_name: Unused: accepted for SPDK's clients, and has no effect.
         """
@@ -401,14 +443,39 @@ class NvmfMethods(Connection):
         Args:
             nqn: The subsystem's NQN.
             host: The host's NQN.
-            psk: Must be off: Basalt has no TLS, and would carry the data in the clear.
-            dhchap_key: Must be off: Basalt has no in-band authentication, and would admit the host
-                unchecked.
-            dhchap_ctrlr_key: Must be off: Basalt has no in-band authentication, and would admit the
-                host unchecked.
+            psk: The name of the key with which the host may use TLS.
+            dhchap_key: The name of the DH-HMAC-CHAP key with which the host proves itself.
+            dhchap_ctrlr_key: The name of the key with which the subsystem proves itself in turn.
+                Needs dhchap_key.
             tgt_name: Unused: accepted for SPDK's clients, and has no effect.
         """
         result: bool = self._call_with("nvmf_subsystem_add_host", locals())
+        return result
+
+    def nvmf_subsystem_set_keys(
+        self,
+        *,
+        nqn: str,
+        host: str,
+        dhchap_key: str | None = None,
+        dhchap_ctrlr_key: str | None = None,
+        psk: str | None = None,
+        tgt_name: str | None = None,
+    ) -> bool:
+        """Replace both DH-HMAC-CHAP keys of a host; one that is left out is cleared. Its
+        connections stay.
+
+        Args:
+            nqn: The subsystem's NQN.
+            host: The host's NQN.
+            dhchap_key: The name of the DH-HMAC-CHAP key with which the host proves itself.
+            dhchap_ctrlr_key: The name of the key with which the subsystem proves itself in turn.
+                Needs dhchap_key.
+            psk: Replace its TLS key too; an empty name clears it. Left out, it stays. SPDK lacks
+                this.
+            tgt_name: Unused: accepted for SPDK's clients, and has no effect.
+        """
+        result: bool = self._call_with("nvmf_subsystem_set_keys", locals())
         return result
 
     def nvmf_subsystem_remove_host(

@@ -15,6 +15,12 @@ class MultipathOptionsParams(TypedDict):
     min_io: NotRequired[int]
 
 
+DhchapDigest = Literal["sha256", "sha384", "sha512"]
+
+
+DhchapGroup = Literal["null", "ffdhe2048", "ffdhe3072", "ffdhe4096", "ffdhe6144", "ffdhe8192"]
+
+
 MultipathMode = Literal["disable", "failover", "multipath"]
 
 

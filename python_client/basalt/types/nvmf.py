@@ -1,6 +1,8 @@
 # Generated from rpc/schema by generate.py. Do not edit.
 from typing import Literal, NotRequired, TypedDict
 
+from .nvme import DhchapGroup
+
 
 class AdminPassthruParams(TypedDict):
     identify_ctrlr: NotRequired[bool]
@@ -163,6 +165,61 @@ class HostStats(TypedDict):
 
 class Host(TypedDict):
     nqn: str
+    dhchap_key: NotRequired[str]
+    dhchap_ctrlr_key: NotRequired[str]
+    # Like the others, the key's name. SPDK lacks this.
+    psk: NotRequired[str]
+
+
+ReservationType = Literal[
+    "none",
+    "write_exclusive",
+    "exclusive_access",
+    "write_exclusive_registrants_only",
+    "exclusive_access_registrants_only",
+    "write_exclusive_all_registrants",
+    "exclusive_access_all_registrants",
+]
+
+
+class Registrant(TypedDict):
+    # The host's identifier.
+    hostid: str
+    # Its reservation key, as 16 hexadecimal digits.
+    key: str
+    # Whether it holds the reservation.
+    holder: bool
+
+
+class RegistrantParams(TypedDict):
+    # The host's identifier.
+    hostid: str
+    # Its reservation key, as 16 hexadecimal digits.
+    key: str
+    # Whether it holds the reservation.
+    holder: bool
+
+
+class Reservations(TypedDict):
+    # The count of changes that hosts see.
+    generation: int
+    # Whether they are kept through a loss of power.
+    persistent: bool
+    # That of the reservation.
+    type: ReservationType
+    # The hosts that have registered.
+    registrants: list[Registrant]
+
+
+class ReservationsParams(TypedDict):
+    # The count of changes that hosts see.
+    generation: int
+    # Whether they are kept through a loss of power.
+    persistent: bool
+    # That of the reservation.
+    type: ReservationType
+    # The hosts that have registered.
+    registrants: list[RegistrantParams | Registrant]
 
 
 class NamespaceDetails(TypedDict):
@@ -174,6 +231,12 @@ class NamespaceDetails(TypedDict):
     eui64: NotRequired[str]
     uuid: str
     anagrpid: NotRequired[int]
+    # With no_auto_visible, those that see it. SPDK lacks this.
+    hosts: NotRequired[list[str]]
+    # SPDK lacks this.
+    ptpl_file: NotRequired[str]
+    # Once a host has registered. SPDK lacks this.
+    reservations: NotRequired[Reservations]
 
 
 class Subsystem(TypedDict):
@@ -202,6 +265,25 @@ class Controller(TypedDict):
     num_io_qpairs: int
 
 
+AuthState = Literal[
+    "negotiate",
+    "challenge",
+    "reply",
+    "success1",
+    "success2",
+    "failure1",
+    "completed",
+    "error",
+]
+
+
+class QpairAuth(TypedDict):
+    state: AuthState
+    # A hash, or unknown before one is chosen.
+    digest: str
+    dhgroup: DhchapGroup
+
+
 class Qpair(TypedDict):
     cntlid: int
     # 0 for the admin queue.
@@ -212,6 +294,10 @@ class Qpair(TypedDict):
     hostnqn: str
     listen_address: Address
     peer_address: Address
+    # If its host has a dhchap_key.
+    auth: NotRequired[QpairAuth]
+    # The cipher suite, with TLS. SPDK lacks this.
+    tls_cipher: NotRequired[str]
 
 
 class NamespaceParams(TypedDict):
@@ -230,8 +316,12 @@ class NamespaceParams(TypedDict):
     # Refuse the bdev unless it or the disk beneath it has this UUID. The state carries it. SPDK
     # lacks it.
     bdev_uuid: NotRequired[str]
+    # A file for the reservations that must survive a restart. Left out, the state keeps them.
     ptpl_file: NotRequired[str]
+    # Show it only to the hosts that nvmf_ns_add_host names.
     no_auto_visible: NotRequired[bool]
+    # Those that it starts with. The state carries them. SPDK lacks this.
+    reservations: NotRequired[ReservationsParams | Reservations]
     hide_metadata: NotRequired[bool]
 
 
@@ -247,6 +337,8 @@ class Listener(TypedDict):
     address: Address
     # With ana_reporting.
     ana_states: NotRequired[list[AnaGroupState]]
+    # If it requires TLS. SPDK lacks this.
+    secure_channel: NotRequired[bool]
 
 
 class NvmfDiscoveryAddReferral(TypedDict):

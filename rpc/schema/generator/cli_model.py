@@ -22,6 +22,7 @@ FORMS = {
     "total_size": "an integer beside a block_size",
     "nqn": "a string",
     "members": "an object of bools",
+    "json": "an object",
 }
 FLAG = re.compile(r"-[A-Za-z]|--[A-Za-z][A-Za-z0-9-]+")
 MIB = 2**20
@@ -114,6 +115,7 @@ def _check_form(owner: Object, field: Field, where: str) -> None:
         and any(other.name == "block_size" and other.required for other in owner.fields),
         "nqn": type_ == STRING,
         "members": isinstance(type_, Object) and all(f.type == BOOL for f in type_.fields),
+        "json": isinstance(type_, Object),
     }
     if not fits[form]:
         raise SchemaError(f'{where}: the cli_form "{form}" needs {FORMS[form]}')

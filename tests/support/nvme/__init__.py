@@ -6,7 +6,7 @@ with Controller(("127.0.0.1", 4420), nqn) as controller:
     assert queue.execute(commands.read(1, 1 << 40, 512)).status == Status.LBA_OUT_OF_RANGE
 """
 
-from . import commands, pdu, structures
+from . import chap, commands, pdu, structures, tls
 from .commands import Command, Status
 from .connection import Closed, Connection, Terminated
 from .controller import DISCOVERY_NQN, HOST_NQN, Controller, discover
@@ -26,8 +26,10 @@ __all__ = [
     "Request",
     "Status",
     "Terminated",
+    "chap",
     "commands",
     "discover",
     "pdu",
     "structures",
+    "tls",
 ]

@@ -1,12 +1,14 @@
 """Commands and their statuses (NVMe 1.4, and NVMe over Fabrics 1.1 section 3)."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 ALL_NAMESPACES = 0xFFFFFFFF
 ANY_CONTROLLER = 0xFFFF
 FABRICS = 0x7F
+AUTHENTICATION_PROTOCOL = 0xE9010100
+HOST_ID = b"\x11" * 16
 SGL_IN_CAPSULE = 0x01
 SGL_TRANSPORT = 0x5A
 
@@ -22,16 +24,21 @@ class Status(IntEnum):
     INTERNAL_ERROR = 0x006
     ABORT_REQUESTED = 0x007
     ABORTED_SQ_DELETION = 0x008
+    FUSED_FAILED = 0x009
+    FUSED_MISSING = 0x00A
     INVALID_NAMESPACE = 0x00B
     COMMAND_SEQUENCE_ERROR = 0x00C
     SGL_LENGTH_INVALID = 0x00F
     SGL_TYPE_INVALID = 0x011
     SGL_OFFSET_INVALID = 0x016
+    HOST_ID_FORMAT = 0x018
+    PREEMPTED = 0x01B
     WRITE_PROTECTED = 0x020
     TRANSIENT_TRANSPORT_ERROR = 0x022
     LBA_OUT_OF_RANGE = 0x080
     CAPACITY_EXCEEDED = 0x081
     NAMESPACE_NOT_READY = 0x082
+    RESERVATION_CONFLICT = 0x083
     ASYNC_EVENT_LIMIT = 0x105
     INVALID_LOG_PAGE = 0x109
     FEATURE_NOT_SAVEABLE = 0x10D
@@ -39,7 +46,9 @@ class Status(IntEnum):
     CONNECT_INCOMPATIBLE_FORMAT = 0x180
     CONNECT_BUSY = 0x181
     CONNECT_INVALID_PARAMETERS = 0x182
+    COPY_TOO_LARGE = 0x183
     CONNECT_INVALID_HOST = 0x184
+    AUTHENTICATION_REQUIRED = 0x191
     WRITE_FAULT = 0x280
     UNRECOVERED_READ_ERROR = 0x281
     COMPARE_FAILURE = 0x285
@@ -69,6 +78,11 @@ class Io(IntEnum):
     COMPARE = 0x05
     WRITE_ZEROES = 0x08
     DATASET_MANAGEMENT = 0x09
+    RESERVATION_REGISTER = 0x0D
+    RESERVATION_REPORT = 0x0E
+    RESERVATION_ACQUIRE = 0x11
+    RESERVATION_RELEASE = 0x15
+    COPY = 0x19
 
 
 class Property(IntEnum):
@@ -93,6 +107,7 @@ class Log(IntEnum):
     EFFECTS = 0x05
     ANA = 0x0C
     DISCOVERY = 0x70
+    RESERVATIONS = 0x80
 
 
 class Feature(IntEnum):
@@ -106,6 +121,8 @@ class Feature(IntEnum):
     ASYNC_EVENTS = 0x0B
     KEEP_ALIVE_TIMER = 0x0F
     HOST_IDENTIFIER = 0x81
+    RESERVATION_MASK = 0x82
+    RESERVATION_PERSISTENCE = 0x83
 
 
 @dataclass(frozen=True)
@@ -140,7 +157,7 @@ def connect(
     qid=0,
     entries=32,
     cntlid=ANY_CONTROLLER,
-    host_id=b"\x11" * 16,
+    host_id=HOST_ID,
     kato_ms=0,
     flow_control=True,
     record_format=0,
@@ -159,6 +176,14 @@ def property_set(offset, value, wide=False):
     return Command(FABRICS, 0x00, (wide, offset, *_halves(value)))
 
 
+def authentication_send(message):
+    return Command(FABRICS, 0x05, (AUTHENTICATION_PROTOCOL, len(message)), message)
+
+
+def authentication_receive(length):
+    return Command(FABRICS, 0x06, (AUTHENTICATION_PROTOCOL, length), length=length)
+
+
 def identify(cns, nsid=0):
     return Command(Admin.IDENTIFY, nsid, (cns,), length=4096)
 
@@ -169,12 +194,12 @@ def get_log(page, length, *, offset=0, nsid=ALL_NAMESPACES, retain_event=False, 
     return Command(Admin.GET_LOG_PAGE, nsid, (first, count >> 16, *_halves(offset)), length=length)
 
 
-def get_feature(feature, *, select=0, argument=0, length=0):
-    return Command(Admin.GET_FEATURES, 0, (feature | select << 8, argument), length=length)
+def get_feature(feature, *, select=0, argument=0, length=0, nsid=0):
+    return Command(Admin.GET_FEATURES, nsid, (feature | select << 8, argument), length=length)
 
 
-def set_feature(feature, value, *, save=False):
-    return Command(Admin.SET_FEATURES, 0, (feature | save << 31, value))
+def set_feature(feature, value, *, save=False, nsid=0):
+    return Command(Admin.SET_FEATURES, nsid, (feature | save << 31, value))
 
 
 def abort(qid, cid):
@@ -217,3 +242,37 @@ def deallocate(nsid, ranges, *, attributes=1 << 2):
 
 def flush(nsid):
     return Command(Io.FLUSH, nsid)
+
+
+def compare_and_write(nsid, lba, expected, replacement):
+    first, second = compare(nsid, lba, expected), write(nsid, lba, replacement)
+    return replace(first, flags=first.flags | 1), replace(second, flags=second.flags | 2)
+
+
+def copy(nsid, lba, ranges, *, descriptor_format=0, fua=False):
+    """Ranges are (lba, blocks)."""
+    data = b"".join(struct.pack("<8xQH14x", source, blocks - 1) for source, blocks in ranges)
+    return Command(
+        Io.COPY, nsid, _extent(lba, len(ranges), descriptor_format << 8 | fua << 30), data
+    )
+
+
+def register(nsid, action, key=0, new_key=0, *, ignore_key=False, persistence=0):
+    """The actions are register, unregister and replace. Persistence 2 is off, and 3 on."""
+    selector = action | ignore_key << 3 | persistence << 30
+    return Command(Io.RESERVATION_REGISTER, nsid, (selector,), struct.pack("<QQ", key, new_key))
+
+
+def acquire(nsid, action, kind, key, victim_key=0):
+    """The actions are acquire, preempt, and preempt and abort."""
+    data = struct.pack("<QQ", key, victim_key)
+    return Command(Io.RESERVATION_ACQUIRE, nsid, (action | kind << 8,), data)
+
+
+def release(nsid, action, kind, key):
+    """The actions are release and clear."""
+    return Command(Io.RESERVATION_RELEASE, nsid, (action | kind << 8,), struct.pack("<Q", key))
+
+
+def reservation_report(nsid, length=4096, *, extended=True):
+    return Command(Io.RESERVATION_REPORT, nsid, (length // 4 - 1, extended), length=length)

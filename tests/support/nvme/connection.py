@@ -8,6 +8,7 @@ import time
 
 from . import pdu
 from .pdu import require
+from .tls import Tls
 
 
 class Closed(ConnectionError):
@@ -24,14 +25,19 @@ class Terminated(Closed):
 
 
 class Connection:
-    def __init__(self, address, timeout=15.0):
-        self.socket = socket.create_connection(address, timeout)
+    def __init__(self, address, timeout=15.0, psk=None, source=None):
+        self.socket = socket.create_connection(address, timeout, source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.setblocking(False)
         self.timeout = timeout
         self.sending = self.receiving = pdu.Framing()
         self.max_h2c_data = 0
         self._received = bytearray()
+        try:
+            self.stream = Tls(self.socket, psk, timeout) if psk else self.socket
+        except BaseException:
+            self.socket.close()
+            raise
 
     def __enter__(self):
         return self
@@ -40,6 +46,7 @@ class Connection:
         self.close()
 
     def close(self):
+        self.stream.close()
         self.socket.close()
 
     def reset(self):
@@ -68,7 +75,7 @@ class Connection:
         rest, deadline = memoryview(wire), time.monotonic() + self.timeout
         while rest:
             try:
-                rest = rest[self.socket.send(rest, socket.MSG_NOSIGNAL) :]
+                rest = rest[self.stream.send(rest, socket.MSG_NOSIGNAL) :]
             except BlockingIOError:
                 # The target may be waiting for us to read before it reads more.
                 if self._wait(select.POLLIN | select.POLLOUT, deadline) & select.POLLIN:
@@ -121,7 +128,9 @@ class Connection:
     def _fill(self, deadline):
         self._wait(select.POLLIN, deadline)
         try:
-            received = self.socket.recv(1 << 18)
+            received = self.stream.recv(1 << 18)
+        except BlockingIOError:
+            return  # Part of a TLS record.
         except ConnectionError:
             received = b""
         if not received:

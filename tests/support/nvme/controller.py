@@ -3,6 +3,7 @@
 import time
 
 from . import commands, structures
+from .chap import Chap
 from .commands import Cns, Feature, Log, Property
 from .queue import Queue
 
@@ -29,16 +30,21 @@ class Controller:
         kato_ms=0,
         enable=True,
         flow_control=True,
+        host_id=commands.HOST_ID,
+        keys=(),
         **options,
     ):
+        """`keys` are Chap's arguments, for each queue that is asked to authenticate."""
+        self.host_id, self.keys = host_id, keys
         self.address, self.nqn, self.host_nqn = address, nqn, host_nqn
         self.flow_control, self.options = flow_control, options
         self.admin = Queue(address, **options)
         self.queues = []
         try:
             self.cntlid = self.admin.connect(
-                nqn, host_nqn, kato_ms=kato_ms, flow_control=flow_control
+                nqn, host_nqn, kato_ms=kato_ms, flow_control=flow_control, host_id=host_id
             )
+            self._authenticate(self.admin)
             if enable:
                 self.enable()
         except BaseException:
@@ -65,9 +71,15 @@ class Controller:
             entries=entries,
             cntlid=self.cntlid,
             flow_control=self.flow_control,
+            host_id=self.host_id,
         )
+        self._authenticate(queue)
         queue.in_capsule_size = self.identity.ioccsz * 16 - 64
         return queue
+
+    def _authenticate(self, queue):
+        if self.keys and queue.must_authenticate:
+            Chap(queue, *self.keys).run()
 
     def get_property(self, offset):
         return self.admin.run(commands.property_get(offset)).result
@@ -131,8 +143,8 @@ class Controller:
     def get_feature(self, feature, **fields):
         return self.admin.run(commands.get_feature(feature, **fields)).result & 0xFFFFFFFF
 
-    def set_feature(self, feature, value):
-        return self.admin.run(commands.set_feature(feature, value)).result & 0xFFFFFFFF
+    def set_feature(self, feature, value, **fields):
+        return self.admin.run(commands.set_feature(feature, value, **fields)).result & 0xFFFFFFFF
 
     def keep_alive(self):
         self.admin.run(commands.keep_alive())

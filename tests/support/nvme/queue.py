@@ -40,8 +40,8 @@ class CommandFailed(Exception):
 class Queue(Connection):
     """An initialized connection. It is a queue once connect() has succeeded."""
 
-    def __init__(self, address, *, timeout=15.0, **negotiation):
-        super().__init__(address, timeout)
+    def __init__(self, address, *, timeout=15.0, psk=None, source=None, **negotiation):
+        super().__init__(address, timeout, psk, source)
         self.qid = 0
         self.entries = 0
         self.flow_control = True
@@ -62,6 +62,8 @@ class Queue(Connection):
             )
         )
         self.qid, self.entries = qid, entries
+        self.nqn, self.host_nqn = nqn, host_nqn
+        self.must_authenticate = bool(request.result >> 17 & 1)
         self.flow_control = flow_control or request.sq_head != 0xFFFF
         return request.result & 0xFFFF
 
@@ -117,6 +119,16 @@ class Queue(Connection):
 
     def write(self, nsid, lba, data, **fields):
         self.run(commands.write(nsid, lba, data, **fields))
+
+    def submit_fused(self, nsid, lba, expected, replacement, **options):
+        pair = commands.compare_and_write(nsid, lba, expected, replacement)
+        requests, capsules = zip(*(self.prepare(half, **options) for half in pair), strict=True)
+        self.send_bytes(b"".join(capsule.encode(self.sending) for capsule in capsules))
+        return requests
+
+    def compare_and_write(self, *arguments, **options):
+        """The status of each."""
+        return tuple(self.wait(half).status for half in self.submit_fused(*arguments, **options))
 
     def process(self, timeout=None):
         """Receive one PDU and act on it."""

@@ -52,6 +52,7 @@ def controller(raw):
         oncs=(520, 2),
         fuses=(522, 2),
         vwc=(525, 1),
+        ocfs=(534, 2),
         sgls=(536, 4),
         mnan=(540, 4),
         subnqn=(768, 256, _text),
@@ -71,8 +72,12 @@ def namespace(raw):
         nuse=(16, 8),
         nsfeat=(24, 1),
         nmic=(30, 1),
+        rescap=(31, 1),
         dlfeat=(33, 1),
         npwg=(64, 2),
+        mssrl=(74, 2),
+        mcl=(76, 4),
+        msrc=(80, 1),
         anagrpid=(92, 4),
         nguid=(104, 16, bytes),
         eui64=(120, 8, bytes),
@@ -160,7 +165,20 @@ def discovery_log(raw):
             trsvcid=(32, 32, _text),
             subnqn=(256, 256, _text),
             traddr=(512, 256, _text),
+            sectype=(768, 1),
         )
         for at in range(size, min(len(raw), size * (1 + log.numrec)), size)
     ]
     return log
+
+
+def reservation_report(raw):
+    report = _parse(raw, gen=(0, 4), rtype=(4, 1), regctl=(5, 2), ptpls=(9, 1))
+    layout = {"cntlid": (0, 2), "holds": (2, 1), "key": (8, 8), "hostid": (16, 16, bytes)}
+    ends = range(128, min(len(raw), 64 * (report.regctl + 1)) + 1, 64)
+    report.registrants = [_parse(raw[end - 64 : end], **layout) for end in ends]
+    return report
+
+
+def reservation_notice(raw):
+    return _parse(raw, count=(0, 8), type=(8, 1), more=(9, 1), nsid=(12, 4))

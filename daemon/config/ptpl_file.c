@@ -1,0 +1,249 @@
+#include "config/ptpl_file.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/worker.h"
+
+enum { FILE_BYTES_MAX = 64 * KIB };
+
+/* A key may pass the largest integer of jansson's, so each number is read as a string. */
+static size_t quote_numbers(const char *text, size_t length, char *quoted)
+{
+	bool in_string = false, in_number = false;
+	char *to = quoted;
+
+	for (size_t i = 0; i < length; i++) {
+		if (!in_string && in_number != !!isdigit((unsigned char)text[i])) {
+			in_number = !in_number;
+			*to++ = '"';
+		}
+		*to++ = text[i];
+		if (in_string && text[i] == '\\' && i + 1 < length)
+			*to++ = text[++i];
+		else if (text[i] == '"')
+			in_string = !in_string;
+	}
+	return (size_t)(to - quoted);
+}
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+	char *end;
+
+	errno = 0;
+	*number = strtoull(text, &end, 10);
+	return isdigit((unsigned char)*text) && !*end && errno == 0;
+}
+
+static bool parse_registrant(json_t *entry, struct arena *arena, struct api_registrant *registrant)
+{
+	const char *key, *host;
+	uint64_t number;
+
+	if (json_unpack(entry, "{ss ss}", "rkey", &key, "host_uuid", &host) ||
+	    !parse_number(key, &number) || !uuid_from_text(host, &registrant->hostid))
+		return false;
+	registrant->key = arena_printf(arena, "%016" PRIx64, number);
+	return registrant->key;
+}
+
+static bool parse_document(json_t *document, struct arena *arena, struct nvmf_ptpl_file *file)
+{
+	struct api_registrant_list *list = &file->reservations.registrants;
+	const char *type_text = "0", *bdev, *holder_text = "";
+	struct uuid holder = {0};
+	json_t *registrants;
+	int persistent = false;
+	uint64_t type;
+
+	if (json_unpack(document, "{s?b s?s ss s?s so}", "ptpl", &persistent, "rtype", &type_text,
+			"bdev_uuid", &bdev, "holder_uuid", &holder_text, "registrants",
+			&registrants) ||
+	    !json_is_array(registrants))
+		return false;
+	if (!persistent)
+		return true;
+	if (!parse_number(type_text, &type) ||
+	    type > API_RESERVATION_TYPE_EXCLUSIVE_ACCESS_ALL_REGISTRANTS ||
+	    !uuid_from_text(bdev, &file->bdev_uuid) ||
+	    (*holder_text && !uuid_from_text(holder_text, &holder)) ||
+	    !ARENA_LIST(arena, list, json_array_size(registrants)))
+		return false;
+	file->reservations.persistent = true;
+	file->reservations.type = (enum api_reservation_type)type;
+	while (list->count < json_array_size(registrants)) {
+		struct api_registrant *registrant = &list->items[list->count];
+
+		if (!parse_registrant(json_array_get(registrants, list->count++), arena,
+				      registrant))
+			return false;
+		registrant->holder = type >= API_RESERVATION_TYPE_WRITE_EXCLUSIVE_ALL_REGISTRANTS ||
+				     (type && uuid_equal(holder, registrant->hostid));
+	}
+	return true;
+}
+
+int ptpl_file_parse(const char *text, size_t length, struct arena *arena,
+		    struct nvmf_ptpl_file *file, struct error *error)
+{
+	size_t mark = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	char *quoted = arena_alloc(arena, length + 1, 2);
+
+	*file = (struct nvmf_ptpl_file){0};
+	if (!quoted)
+		return error_no_memory(error);
+	length = quote_numbers(text + mark, length - mark, quoted);
+	if (strspn(quoted, " \t\r\n") == length)
+		return 0;
+
+	json_t *document = json_loadb(quoted, length, JSON_REJECT_DUPLICATES, NULL);
+	bool parsed = document && parse_document(document, arena, file);
+
+	json_decref(document);
+	return parsed ? 0
+		      : error_set(error, -EINVAL,
+				  "it is damaged, or is not UTF-8 JSON with reservations; give "
+				  "another, or delete it to start with none");
+}
+
+static int open_folder_of(const char *path)
+{
+	char copy[PATH_MAX];
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	return open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+struct errand {
+	const char *path;
+	struct error *error;
+	const struct nvmf_ptpl_file *file;
+	char *text;
+	ssize_t length;
+};
+
+static int read_text(struct errand *errand)
+{
+	int fd = open(errand->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	struct stat status;
+	int rc = 0;
+
+	if (fd < 0)
+		return errno == ENOENT
+			       ? 0
+			       : error_set(errand->error, -errno, "it cannot be opened (%m)");
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_size > FILE_BYTES_MAX)
+		rc = error_set(errand->error, -EINVAL,
+			       "it is not a regular file of at most %d KiB; give another",
+			       (int)(FILE_BYTES_MAX / KIB));
+	else if ((errand->length = read(fd, errand->text, FILE_BYTES_MAX)) < 0)
+		rc = error_set(errand->error, -errno, "it cannot be read (%m)");
+	close(fd);
+	return rc;
+}
+
+static int read_file(void *argument)
+{
+	struct errand *errand = argument;
+	int folder = open_folder_of(errand->path), rc = 0;
+
+	if (folder < 0 || faccessat(folder, ".", W_OK, AT_EACCESS))
+		rc = error_set(
+			errand->error, -errno,
+			"its folder cannot be written (%m); create that for the daemon's user");
+	if (folder >= 0)
+		close(folder);
+	return rc ? rc : read_text(errand);
+}
+
+int ptpl_file_read_await(const char *path, struct arena *arena, struct nvmf_ptpl_file *file,
+			 struct error *error)
+{
+	struct errand errand = {path, error, .text = arena_alloc(arena, FILE_BYTES_MAX, 1)};
+	int rc;
+
+	if (!errand.text)
+		return error_no_memory(error);
+	if (*path != '/' || strlen(path) + sizeof(".new") > PATH_MAX ||
+	    strlen(strrchr(path, '/')) + strlen(".new") > NAME_MAX)
+		rc = error_set(error, -EINVAL, "its path is relative or too long; give it from /");
+	else if ((rc = worker_run_await(read_file, &errand, error)) == 0)
+		rc = ptpl_file_parse(errand.text, (size_t)errand.length, arena, file, error);
+	return rc ? error_prefix(error, rc, "ptpl_file %.300s: ", path) : 0;
+}
+
+static uint64_t key_of(const struct api_registrant *registrant)
+{
+	return registrant ? strtoull(registrant->key, NULL, 16) : 0;
+}
+
+static void print(FILE *stream, const struct nvmf_ptpl_file *file)
+{
+	const struct api_reservations *reservations = &file->reservations;
+	const struct api_registrant_list *list = &reservations->registrants;
+	const struct api_registrant *holder = NULL;
+
+	fputs("{\"registrants\":[", stream);
+	for (size_t i = 0; i < list->count; i++) {
+		fprintf(stream, "%s{\"rkey\":%" PRIu64 ",\"host_uuid\":\"%s\"}", i ? "," : "",
+			key_of(&list->items[i]), uuid_to_text(list->items[i].hostid).text);
+		if (list->items[i].holder &&
+		    reservations->type < API_RESERVATION_TYPE_WRITE_EXCLUSIVE_ALL_REGISTRANTS)
+			holder = &list->items[i];
+	}
+	fprintf(stream,
+		"],\"ptpl\":%s,\"rtype\":%u,\"crkey\":%" PRIu64
+		",\"bdev_uuid\":\"%s\",\"holder_uuid\":\"%s\"}\n",
+		reservations->persistent ? "true" : "false", reservations->type, key_of(holder),
+		uuid_to_text(file->bdev_uuid).text,
+		holder ? uuid_to_text(holder->hostid).text : "");
+}
+
+/* Made anew, so that a link which another user has left there leads nowhere. */
+static bool write_draft(const char *draft, const struct nvmf_ptpl_file *file)
+{
+	unlink(draft);
+
+	int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!stream) {
+		if (fd >= 0)
+			close(fd);
+		return false;
+	}
+	print(stream, file);
+
+	bool whole = fflush(stream) == 0 && !ferror(stream) && fdatasync(fd) == 0;
+	return fclose(stream) == 0 && whole;
+}
+
+static int write_file(void *argument)
+{
+	const struct errand *errand = argument;
+	int folder = open_folder_of(errand->path), rc = 0;
+	char draft[PATH_MAX];
+
+	snprintf(draft, sizeof(draft), "%s.new", errand->path);
+	if (folder < 0 || !write_draft(draft, errand->file) || rename(draft, errand->path) ||
+	    fsync(folder)) {
+		rc = error_set(errand->error, -EIO, "cannot write %.300s (%m)", errand->path);
+		unlink(draft);
+	}
+	if (folder >= 0)
+		close(folder);
+	return rc;
+}
+
+int ptpl_file_write_await(const char *path, const struct nvmf_ptpl_file *file, struct error *error)
+{
+	return worker_run_await(write_file, &(struct errand){path, error, file}, error);
+}

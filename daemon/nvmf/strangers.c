@@ -1,0 +1,107 @@
+#include "nvmf/strangers.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "core/log.h"
+#include "nvmf/request.h"
+
+uint32_t nvmf_max_strangers = NVMF_DEFAULT_MAX_STRANGERS;
+
+static struct name_map sources;
+static TAILQ_HEAD(, nvmf_source) with_strangers = TAILQ_HEAD_INITIALIZER(with_strangers);
+static size_t total_weight;
+/* For the addresses that there was no memory for. */
+static struct nvmf_source others = {
+	.strangers = TAILQ_HEAD_INITIALIZER(others.strangers),
+	.jobs = STAILQ_HEAD_INITIALIZER(others.jobs),
+};
+
+static struct nvmf_source *source_at(const char *address)
+{
+	struct name_entry *entry = name_map_find(&sources, address);
+
+	if (entry)
+		return CONTAINER_OF(entry, struct nvmf_source, entry);
+
+	struct nvmf_source *source = calloc(1, sizeof(*source));
+	if (!source)
+		return &others;
+	TAILQ_INIT(&source->strangers);
+	STAILQ_INIT(&source->jobs);
+	name_map_add(&sources, &source->entry,
+		     memcpy(source->address, address, sizeof(source->address)));
+	return source;
+}
+
+static size_t weight_of(const struct nvmf_queue *queue)
+{
+	return 1 + queue->reserved_bytes / NVMF_STRANGER_BYTES;
+}
+
+/* Half of the descriptors stay for hosts that are admitted, and for devices. */
+static size_t limit(void)
+{
+	struct rlimit descriptors = {RLIM_INFINITY};
+
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	return MIN(nvmf_max_strangers, descriptors.rlim_cur / 2);
+}
+
+static struct nvmf_queue *oldest_of_heaviest(void)
+{
+	const struct nvmf_source *source, *heaviest = TAILQ_FIRST(&with_strangers);
+
+	TAILQ_FOREACH(source, &with_strangers, link)
+		if (source->weight > heaviest->weight)
+			heaviest = source;
+	return TAILQ_FIRST(&heaviest->strangers);
+}
+
+void nvmf_stranger_arrive(struct nvmf_queue *queue)
+{
+	for (size_t most = limit(); total_weight && total_weight + weight_of(queue) > most;) {
+		struct nvmf_queue *oldest = oldest_of_heaviest();
+
+		log_warning("%s is disconnected to make room: %zu connections have yet to be "
+			    "admitted; see max_unadmitted and ulimit -n",
+			    nvme_address_to_text(&oldest->peer).text, most);
+		nvmf_stranger_strike_off(oldest);
+		nvmf_queue_disconnect(oldest);
+	}
+
+	struct nvmf_source *source = queue->source = source_at(queue->peer.host);
+	if (TAILQ_EMPTY(&source->strangers))
+		TAILQ_INSERT_TAIL(&with_strangers, source, link);
+	TAILQ_INSERT_TAIL(&source->strangers, queue, stranger_link);
+	source->queue_count++;
+	source->weight += weight_of(queue);
+	total_weight += weight_of(queue);
+	queue->is_stranger = true;
+}
+
+void nvmf_stranger_strike_off(struct nvmf_queue *queue)
+{
+	struct nvmf_source *source = queue->source;
+
+	if (!queue->is_stranger)
+		return;
+	queue->is_stranger = false;
+	source->weight -= weight_of(queue);
+	total_weight -= weight_of(queue);
+	TAILQ_REMOVE(&source->strangers, queue, stranger_link);
+	if (TAILQ_EMPTY(&source->strangers))
+		TAILQ_REMOVE(&with_strangers, source, link);
+}
+
+void nvmf_source_forget_queue(struct nvmf_queue *queue)
+{
+	struct nvmf_source *source = queue->source;
+
+	nvmf_stranger_strike_off(queue);
+	if (--source->queue_count || source == &others)
+		return;
+	name_map_remove(&sources, &source->entry);
+	free(source);
+}
