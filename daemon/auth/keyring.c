@@ -10,7 +10,7 @@
 enum { KEYS_MAX = 1 << 18, KEY_NAME_MAX = 511 };
 
 static struct name_map key_map;
-static TAILQ_HEAD(, key) key_list = TAILQ_HEAD_INITIALIZER(key_list);
+static TAILQ_HEAD(key_queue, key) key_list = TAILQ_HEAD_INITIALIZER(key_list);
 static size_t key_count;
 
 /* SPDK lets a name begin with that of its keyring, which is empty, and a colon. */
@@ -39,6 +39,7 @@ static struct key *create(const char *name, enum nvme_secret_kind kind)
 	if (!key)
 		return NULL;
 	key->kind = kind;
+	key->rank = UINT64_MAX;
 	name_map_add(&key_map, &key->entry, memcpy(key->name, bare(name), size));
 	TAILQ_INSERT_TAIL(&key_list, key, link);
 	key_count++;
@@ -97,6 +98,21 @@ static int check_room(const char *name, struct error *error)
 	return 0;
 }
 
+static void take_rank(struct key *key)
+{
+	struct key *before;
+
+	key->rank = setting_rank();
+	TAILQ_REMOVE(&key_list, key, link);
+	TAILQ_FOREACH_REVERSE(before, &key_list, key_queue, link)
+		if (before->rank <= key->rank)
+			break;
+	if (before)
+		TAILQ_INSERT_AFTER(&key_list, before, key, link);
+	else
+		TAILQ_INSERT_HEAD(&key_list, key, link);
+}
+
 static int load(const char *name, const char *path, const struct nvme_secret *secret,
 		struct error *error)
 {
@@ -116,6 +132,7 @@ static int load(const char *name, const char *path, const struct nvme_secret *se
 		return error_no_memory(error);
 	}
 	key->secret = *secret;
+	take_rank(key);
 	describe(key, SETTING_KEEP(setting_of(name)));
 	return 0;
 }

@@ -14,6 +14,7 @@ struct key {
 	enum nvme_secret_kind kind; /* outlasts the secret */
 	char *path;		    /* NULL without a secret */
 	unsigned int users;
+	uint64_t rank; /* keys that are restored side by side are listed in their first order */
 	struct name_entry entry;
 	TAILQ_ENTRY(key) link;
 	char name[];

@@ -4,13 +4,14 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from bench.machine import file_system
 from bench.rig import BenchError
-from support.daemon import Daemon, Export
+from support import load
+from support.daemon import Daemon, Export, free_port, tcp_address
 
 BLOCK_BYTES = 4096
 DEVICE_MIB = 512
@@ -21,6 +22,7 @@ TMPFS_FOLDER = Path("/dev/shm")
 class Device:
     module: Literal["null", "malloc", "aio", "uring"]
     medium: Literal["tmpfs", "disk"] | None = None
+    tls: bool = False
 
     def __str__(self) -> str:
         if self.medium:
@@ -57,11 +59,20 @@ class Device:
 
     def serve(self, daemon: Daemon, file: str | None = None) -> Export:
         self.create(daemon, self.module, file)
-        return daemon.export(self.module)
+        export = daemon.export(self.module, allow_any_host=not self.tls)
+        if not self.tls:
+            return export
+        key, port = load.TLS_KEY.add(daemon.rpc, daemon.folder, "psk"), free_port()
+        daemon.rpc.nvmf_subsystem_add_host(nqn=export.nqn, host=load.HOST_NQN, psk=key)
+        daemon.rpc.nvmf_subsystem_add_listener(
+            nqn=export.nqn, listen_address=tcp_address(port), secure_channel=True
+        )
+        return replace(export, port=port)
 
 
 NULL = Device("null")
 RAM = Device("malloc")
+SECURE_RAM = Device("malloc", tls=True)
 FILES = [
     Device("aio", "tmpfs"),
     Device("uring", "tmpfs"),

@@ -58,7 +58,7 @@ METHOD = f"""\
   are those of the send queue and the receive queue together."""
 OPTIONS_KEY = """\
 Below, `-c` is connections (1 unless given), `-q` the depth of each, `-o` bytes, `-M` the
-percentage of reads, `-d` header and data digests, and `-S` the depth of the stream."""
+percentage of reads, `-d` header and data digests, `-T` TLS, and `-S` the depth of the stream."""
 
 
 def options_table() -> str:

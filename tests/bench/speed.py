@@ -60,9 +60,9 @@ def targets_serving(
                 stack.push(attempt.pop_all())
             target.pause()
             targets.append(target)
-            if device == RAM:
+            if device.module == RAM.module:
                 # Memory that was never written may read faster than it should.
-                target.run(rig, f"{LARGE} -M 0", 4 * rig.seconds)
+                target.run(rig, f"{LARGE} -M 0 {'-T' * device.tls}", 4 * rig.seconds)
         yield targets
 
 

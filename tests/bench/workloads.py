@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.devices import FILES, NULL, RAM, Device
+from bench.devices import FILES, NULL, RAM, SECURE_RAM, Device
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,14 @@ DIGESTS = [
     for size, shape in {"4 KiB": SMALL, "128 KiB": LARGE}.items()
     for name, mix in READ_AND_WRITE.items()
 ]
+TLS = [
+    *(
+        Row(SECURE_RAM, f"{size} {name} over TLS", f"{shape} {mix} -T", 1.0)
+        for size, shape in {"4 KiB": SMALL, "128 KiB": LARGE}.items()
+        for name, mix in READ_AND_WRITE.items()
+    ),
+    Row(SECURE_RAM, "4 KiB read at depth 1 over TLS, median", "-q 1 -T", 1.0, MEDIAN),
+]
 FILE_LOADS = {f"4 KiB {name}": f"-c 4 -q 32 {mix}" for name, mix in READ_AND_WRITE.items()}
 DISK_LOADS = {
     **FILE_LOADS,
@@ -83,5 +91,6 @@ SECTIONS = [
     Section("throughput", THROUGHPUT),
     Section("latency", LATENCY),
     Section("digests", DIGESTS),
+    Section("tls", TLS),
     Section("files", FILE_DEVICES),
 ]

@@ -42,7 +42,7 @@ class Key:
         return f"{self.prefix}:{self.hash:02}:{self.encoded}:"
 
     def write(self, path: Path) -> str:
-        return write_private(path, f"{self.text}\n".encode())
+        return write_private(path, self.text.encode())
 
     def add(self, rpc: Client, folder: Path, name: str) -> str:
         """Returns the name."""

@@ -10,19 +10,25 @@ from typing import Any, Self
 from support.builds import ROOT
 from support.children import die_with_parent
 from support.daemon import Export
+from support.keys import Key
 
 SOURCE = ROOT / "tests" / "tools" / "nvme-load.c"
+HOST_NQN = "nqn.2014-08.org.nvmexpress:uuid:01000000-0000-0000-0000-000000000000"
+TLS_KEY = Key("NVMeTLSkey-1", 0, b"k" * 32)
 
 Figures = dict[str, Any]
 
 
 def compile_load_generator(folder: Path) -> Path:
     program = folder / "nvme-load"
-    if not program.exists() or program.stat().st_mtime < SOURCE.stat().st_mtime:
+    changed = max(source.stat().st_mtime for source in SOURCE.parent.glob("nvme-load*"))
+    if not program.exists() or program.stat().st_mtime < changed:
         # Another test run may be using the program, so it is replaced in one step.
         fresh = folder / f"nvme-load.{os.getpid()}"
         flags = ["-D_GNU_SOURCE", "-O2", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Werror"]
-        subprocess.run(["cc", *flags, "-o", fresh, SOURCE, "-lisal"], check=True)
+        subprocess.run(
+            ["cc", *flags, "-o", fresh, SOURCE, "-lisal", "-lssl", "-lcrypto"], check=True
+        )
         fresh.replace(program)
     return program
 
