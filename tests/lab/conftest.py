@@ -21,7 +21,7 @@ def running_guest():
     def get():
         if not (guests and guests[-1].is_up):
             guests.append(Guest("--memory", "1024"))
-            guests[-1].run("modprobe -a crc32c_generic ext4 nvme-tcp")
+            guests[-1].run("modprobe -a crc32c_generic drbg ext4 nvme-tcp sha512_generic")
         return guests[-1]
 
     yield get

@@ -5,6 +5,7 @@ import re
 from pathlib import PurePath
 
 from support.guest import HOST_ADDRESS
+from support.keys import write_private
 from support.waiting import wait_until
 
 HOST_ID = "6f1c2d3e-4a5b-4c6d-8e7f-901a2b3c4d5e"
@@ -19,6 +20,8 @@ CONNECTION_LOSS = (
     "|Connect rejected: status 8|rdma connection establishment failed"
     "|Property Set error: 880"  # Its own path error, on shutting down over a closed connection.
 )
+# And when it authenticates. The first two are no warnings, but for their level.
+AUTHENTICATION = "authenticated with hash|controller authenticated|authentication (setup )?failed|no key"
 # Linux's keep-alive timer runs on while it removes or resets a controller. If it fires then, the
 # driver fails the command unsent, with its own path error, and times it from a start of zero.
 # It does so with Linux's own target too.
@@ -30,13 +33,14 @@ UNSENT_KEEP_ALIVE = re.compile(
 )
 
 
-def fabric_options(port, address=HOST_ADDRESS, transport="tcp"):
-    return f"-t {transport} -a {address} -s {port} --hostnqn={HOST_NQN} --hostid={HOST_ID}"
+def fabric_options(port, address=HOST_ADDRESS, transport="tcp", host_id=HOST_ID):
+    host_nqn = HOST_NQN.replace(HOST_ID, host_id)
+    return f"-t {transport} -a {address} -s {port} --hostnqn={host_nqn} --hostid={host_id}"
 
 
 class LinuxHost:
-    def __init__(self, guest, target_address=HOST_ADDRESS, transport="tcp"):
-        self._address, self._transport = target_address, transport
+    def __init__(self, guest, target_address=HOST_ADDRESS, transport="tcp", host_id=HOST_ID):
+        self._fabric = target_address, transport, host_id
         self.guest = guest
         self.run = guest.run
         self.attempt = guest.attempt
@@ -50,16 +54,22 @@ class LinuxHost:
         return json.loads(self.run(f"nvme {arguments} --output-format=json"))
 
     def discover(self, port):
-        where = fabric_options(port, self._address, self._transport)
+        where = fabric_options(port, *self._fabric)
         return self.nvme(f"discover {where}")["records"]
 
     def connect(self, export, *options):
         """Returns the controller's name, such as nvme0."""
         before = self.controllers()
-        where = fabric_options(export.port, self._address, self._transport)
+        where = fabric_options(export.port, *self._fabric)
         self.run(f"nvme connect {where} -n {export.nqn} {' '.join(options)}")
         (controller,) = self.controllers() - before
         return controller
+
+    def generate_key(self, path, nqn, hash_=1):
+        """For DH-HMAC-CHAP, by nvme-cli. The path is outside the guest."""
+        text = self.run(f"nvme gen-dhchap-key --hmac={hash_} --nqn={nqn}")
+        write_private(path, text.encode())
+        return text.strip()
 
     def attach(self, export, *options):
         """Connects, and returns the path of the namespace's disk."""

@@ -4,8 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from basalt import RpcError
 from support.daemon import tcp_address
 from support.guest import Guest
+from support.keys import Key
 from support.ports import free_port
 from support.waiting import wait_until
 
@@ -25,7 +27,7 @@ class LinuxTarget:
 
     def configure(self):
         self.run(
-            "modprobe -a crc32c_generic nvmet-tcp; modprobe brd rd_nr=2 rd_size=65536;"
+            "modprobe -a crc32c_generic drbg nvmet-tcp sha512_generic; modprobe brd rd_nr=2 rd_size=65536;"
             "mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config;"
             f"mkdir {SUBSYSTEM}; echo 1 >{SUBSYSTEM}/attr_allow_any_host"
         )
@@ -121,3 +123,29 @@ def test_the_load_tool_finds_the_subsystem_and_verifies_it(target, build):
     location = f"trtype:TCP traddr:127.0.0.1 trsvcid:{target.ports[1]}"
     perf = f"{build.folder}/basalt-perf -r '{location}' -q 8 -o 262144 -w verify -t 1"
     assert NQN in target.run(perf)
+
+
+def test_the_initiator_and_linux_prove_themselves_to_each_other(target, daemon, nvme_load, tmp_path):
+    host_nqn, host, controller = f"{NQN}-host", Key.chap("host"), Key.chap("controller", 2, 48)
+    folder, allowed = f"{CONFIG}/hosts/{host_nqn}", f"{SUBSYSTEM}/allowed_hosts/{host_nqn}"
+    keys = {
+        "dhchap_key": host.add(daemon.rpc, tmp_path, "host"),
+        "dhchap_ctrlr_key": controller.add(daemon.rpc, tmp_path, "controller"),
+    }
+    target.run(
+        f"mkdir {folder}; cd {folder}; echo {host.text} >dhchap_key;"
+        f"echo {controller.text} >dhchap_ctrl_key;"
+        f"echo 0 >{SUBSYSTEM}/attr_allow_any_host; ln -s {folder} {allowed}"
+    )
+    try:
+        with pytest.raises(RpcError, match="rejects the dhchap_key"):
+            target.attach(daemon, 0, hostnqn=host_nqn, dhchap_key="controller")
+        for digest, group in [("256", "null"), ("384", "ffdhe2048"), ("512", "ffdhe8192")]:
+            target.run(f"cd {folder}; echo 'hmac(sha{digest})' >dhchap_hash; echo {group} >dhchap_dhgroup")
+            target.attach(daemon, 0, hostnqn=host_nqn, **keys)
+            daemon.rpc.bdev_nvme_set_keys(name="Nvme0", **keys)
+            export = daemon.export("Nvme0n1", nqn=f"{NQN}-{digest}")
+            assert nvme_load(export, "-V", "-M", 50, "-q", 4)["iops"] > 0
+            daemon.rpc.bdev_nvme_detach_controller(name="Nvme0")
+    finally:
+        target.run(f"rm {allowed}; rmdir {folder}; echo 1 >{SUBSYSTEM}/attr_allow_any_host")

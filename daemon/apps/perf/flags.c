@@ -10,6 +10,7 @@
 #include "core/version.h"
 
 enum { CONFIG = 256, NO_HUGE, OFFSET, LENGTH, SEED, TIMEOUT, GIVE_UP, OUTPUT_FORMAT };
+enum { PSK = OUTPUT_FORMAT + 1, DHCHAP_KEY, DHCHAP_CTRLR_KEY };
 enum { DEPTH_MAX = 65536, IO_BYTES_MAX = 1 << 30, SECONDS_MAX = 10000000, THETA_MAX = 100 };
 #define SECOND_US UINT64_C(1000000)
 
@@ -62,6 +63,10 @@ static const struct argp_option options[] = {
 	{"enable-tcp-ddgst", 'I', NULL, 0, "Use data digests."},
 	{"keepalive", 'k', "MS", 0, "The keep-alive timeout, in milliseconds; 0 for none."},
 	{"give-up", GIVE_UP, "SECONDS", 0, "Fail if a controller stays down this long (5)."},
+	{"psk-path", PSK, "FILE", 0, "Use TLS, with the key in this file."},
+	{"dhchap-key", DHCHAP_KEY, "FILE", 0, "Authenticate with the key in this file."},
+	{"dhchap-ctrlr-key", DHCHAP_CTRLR_KEY, "FILE", 0,
+	 "Have the target prove that it has this one."},
 
 	{NULL, 0, NULL, 0, "Output.", 5},
 	{"output-format", OUTPUT_FORMAT, "text|json", 0, "The form of the report (text)."},
@@ -299,6 +304,20 @@ static bool take_workload_flag(struct parse *parse, int key, const char *value)
 	return true;
 }
 
+static const struct nvme_secret *read_key(struct parse *parse, const char *flag, const char *path,
+					  enum nvme_secret_kind kind, struct nvme_secret *key)
+{
+	struct error error;
+
+	parse->controller_flag = flag;
+	if (nvme_secret_read(path, key, &error))
+		refuse("%s: %s", flag, error.text);
+	if (key->kind != kind)
+		refuse("%s takes %s, and %s holds another kind", flag,
+		       nvme_secret_kind_to_text(kind), path);
+	return key;
+}
+
 static bool take_controller_flag(struct parse *parse, int key, const char *value)
 {
 	struct flags *flags = parse->flags;
@@ -319,6 +338,18 @@ static bool take_controller_flag(struct parse *parse, int key, const char *value
 	case 'k':
 		parse->controller_flag = "-k";
 		flags->nvme.keep_alive_ms = (uint32_t)parse_count("-k", value, 0, UINT32_MAX);
+		break;
+	case PSK:
+		flags->nvme.psk =
+			read_key(parse, "--psk-path", value, NVME_SECRET_TLS, &flags->psk);
+		break;
+	case DHCHAP_KEY:
+		flags->nvme.dhchap_key = read_key(parse, "--dhchap-key", value, NVME_SECRET_CHAP,
+						  &flags->dhchap_key);
+		break;
+	case DHCHAP_CTRLR_KEY:
+		flags->nvme.dhchap_ctrlr_key = read_key(parse, "--dhchap-ctrlr-key", value,
+							NVME_SECRET_CHAP, &flags->dhchap_ctrlr_key);
 		break;
 	case GIVE_UP:
 		parse->controller_flag = "--give-up";

@@ -27,6 +27,7 @@ struct flags {
 	struct name_list files;
 	bool use_uring;
 	struct nvme_options nvme;
+	struct nvme_secret psk, dhchap_key, dhchap_ctrlr_key; /* which those point to */
 	bool every_core;
 
 	const struct workload *workload;

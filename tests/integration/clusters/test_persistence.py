@@ -86,7 +86,8 @@ def test_the_most_registrants_are_kept(kept):
 def test_kills_at_random_moments_lose_no_acknowledged_change(kept):
     (member,), rng, key = registered(kept, 1, 2, persistence=PERSIST), random.Random(1), 0
     for _ in range(10):
-        assert member.status(commands.register, REPLACE, 0, key := key + 1, ignore_key=True) == OK
+        key += 2
+        assert member.status(commands.register, REPLACE, 0, key, ignore_key=True) == OK
         killer = threading.Timer(rng.uniform(0, 0.03), kept.daemon.process.kill)
         killer.start()
         with pytest.raises(nvme.Closed):

@@ -184,3 +184,13 @@ def test_a_controller_is_restored_after_its_keys(target, keeper, gateway_on, add
     assert "rejects the dhchap_key" in str(missing(keeper.rpc))
     keeper.rpc.bdev_nvme_set_keys(name="Nvme0", dhchap_key=add_key(keeper, "new", WRONG_KEY))
     wait_until(lambda: not missing(keeper.rpc), "the controller to return")
+
+
+def test_the_load_tool_takes_keys(target, build, tmp_path):
+    _, port = admit_mutually(target, psk=PSK).listen(secure_channel=True)
+    location = f"trtype:TCP traddr:127.0.0.1 trsvcid:{port} subnqn:{NQN} hostnqn:{HOST_NQN}"
+    command = [build.folder / "basalt-perf", "-r", location, "-w", "verify", "-d", "200"]
+    keys = {"psk-path": PSK, "dhchap-key": HOST_KEY, "dhchap-ctrlr-key": CONTROLLER_KEY}
+    command += [f"--{flag}={key.write(tmp_path / flag)}" for flag, key in keys.items()]
+    subprocess.run(command, check=True, timeout=60, env=build.environment)
+    assert target.counters()["num_write_ops"] >= 100
