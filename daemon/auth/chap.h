@@ -70,6 +70,7 @@ void chap_host_begin(struct chap *chap);
 /* Bytes that follow the message are ignored. Each must not be called once it has ended. */
 void chap_host_take(struct chap *chap, const void *message, size_t bytes);
 void chap_target_take(struct chap *chap, const void *message, size_t bytes);
+bool chap_is_beginning(const void *message, size_t bytes);
 /* For a message that came before the answer to the last was fetched. */
 void chap_target_interrupt(struct chap *chap);
 /* Frees what it holds, and wipes it. */

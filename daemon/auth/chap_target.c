@@ -114,6 +114,11 @@ static void take_reply(struct chap *chap, struct chap_header header, const uint8
 		succeed(chap, header, host_challenge);
 }
 
+bool chap_is_beginning(const void *message, size_t bytes)
+{
+	return le16toh(chap_header_of(message, bytes).kind) == CHAP_KIND_NEGOTIATE;
+}
+
 void chap_target_interrupt(struct chap *chap)
 {
 	if (chap->state != CHAP_FAILED)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/log.h"
 #include "core/suggest.h"
 #include "core/worker.h"
 #include "state/setting.h"
@@ -12,6 +13,7 @@ enum { KEYS_MAX = 1 << 18, KEY_NAME_MAX = 511 };
 static struct name_map key_map;
 static TAILQ_HEAD(key_queue, key) key_list = TAILQ_HEAD_INITIALIZER(key_list);
 static size_t key_count;
+static uint64_t last_serial;
 
 /* SPDK lets a name begin with that of its keyring, which is empty, and a colon. */
 static const char *bare(const char *name)
@@ -61,6 +63,7 @@ static void unload(struct key *key)
 	nvme_secret_wipe(&key->secret);
 	free(key->path);
 	key->path = NULL;
+	key->serial = 0;
 	free_if_unused(key);
 }
 
@@ -132,6 +135,7 @@ static int load(const char *name, const char *path, const struct nvme_secret *se
 		return error_no_memory(error);
 	}
 	key->secret = *secret;
+	key->serial = ++last_serial;
 	take_rank(key);
 	describe(key, SETTING_KEEP(setting_of(name)));
 	return 0;
@@ -190,6 +194,11 @@ int keyring_remove(const char *name, struct error *error)
 		return rc;
 	if (!key || !key->path)
 		return setting_drop_if_missing(setting_of(name)) ? 0 : report_unknown(name, error);
+	if (key->users)
+		log_warning(
+			"key \"%s\" is removed while in use; until it is added again, its users "
+			"make no connection, and a configuration saved now will not load",
+			key->name);
 	setting_drop(setting_of(name));
 	unload(key);
 	return 0;

@@ -13,6 +13,7 @@ struct key {
 	struct nvme_secret secret;
 	enum nvme_secret_kind kind; /* outlasts the secret */
 	char *path;		    /* NULL without a secret */
+	uint64_t serial;	    /* new for each secret, and 0 without one */
 	unsigned int users;
 	uint64_t rank; /* keys that are restored side by side are listed in their first order */
 	struct name_entry entry;
@@ -56,6 +57,11 @@ static inline struct key *key_share(struct key *key)
 static inline const struct nvme_secret *key_secret(const struct key *key)
 {
 	return key ? &key->secret : NULL;
+}
+
+static inline uint64_t key_serial(const struct key *key)
+{
+	return key ? key->serial : 0;
 }
 
 static inline bool key_is_absent(const struct key *key)

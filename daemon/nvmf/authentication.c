@@ -8,6 +8,7 @@ struct nvmf_authentication {
 	struct nvmf_job job;
 	struct nvmf_request *sending; /* while the job has the transaction */
 	struct chap *chap;	      /* while one is under way */
+	uint64_t key_serial;	      /* of the key that it began with */
 	enum api_auth_state state;
 	enum hash hash;
 	enum api_dhchap_group group;
@@ -41,6 +42,16 @@ static enum api_auth_state state_of(const struct chap *chap)
 	return chap->state == CHAP_SUCCEEDED ? API_AUTH_STATE_COMPLETED : API_AUTH_STATE_SUCCESS2;
 }
 
+static bool key_is_withdrawn(const struct nvmf_queue *queue)
+{
+	struct nvmf_controller *controller = queue->controller;
+	const struct nvmf_host *host =
+		nvmf_host_look_up(controller->subsystem, controller->host_nqn);
+
+	return queue->is_stranger &&
+	       (!host || key_serial(host->keys.host) != queue->authentication->key_serial);
+}
+
 /* Completes the command. If it was the transaction's last, the queue is admitted or closed. */
 static void conclude(struct nvmf_request *request)
 {
@@ -55,7 +66,7 @@ static void conclude(struct nvmf_request *request)
 		nvmf_admin_complete(request, NVME_OK);
 		return;
 	}
-	if (chap->state == CHAP_SUCCEEDED && nvmf_queue_admit(queue)) {
+	if (chap->state == CHAP_SUCCEEDED && !key_is_withdrawn(queue) && nvmf_queue_admit(queue)) {
 		nvmf_admin_complete_and_admit(request);
 	} else {
 		authentication->state = API_AUTH_STATE_ERROR;
@@ -120,6 +131,7 @@ static enum nvme_status begin_transaction(struct nvmf_queue *queue)
 		return NVME_INTERNAL_ERROR;
 	*chap = (struct chap){controller->host_nqn, controller->subsystem->nqn, nvmf_chap_policy,
 			      host->keys.host->secret};
+	queue->authentication->key_serial = key_serial(host->keys.host);
 	if (host->keys.controller)
 		chap->controller_key = host->keys.controller->secret;
 	return NVME_OK;
@@ -130,6 +142,10 @@ static enum nvme_status take_send(struct nvmf_request *request)
 	struct nvmf_queue *queue = request->queue;
 	enum nvme_status status = NVME_OK;
 
+	/* A host that is in may have given up halfway through an earlier transaction. */
+	if (!queue->is_stranger && queue->authentication &&
+	    chap_is_beginning(request->data.iov_base, le32toh(request->command.auth.length)))
+		end_transaction(queue->authentication);
 	if ((!queue->authentication || !queue->authentication->chap) &&
 	    (status = begin_transaction(queue)))
 		return status;

@@ -33,12 +33,27 @@ static uint16_t choose_controller_id(struct nvmf_subsystem *subsystem)
 	uint16_t id = subsystem->last_controller_id;
 
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
-		setbit(taken, controller->id);
+		if (controller->admitted || !controller->retired)
+			setbit(taken, controller->id);
 	for (int left = subsystem->max_controller_id - subsystem->min_controller_id; left >= 0;
 	     left--) {
 		id = id < subsystem->max_controller_id ? id + 1 : subsystem->min_controller_id;
 		if (isclr(taken, id))
 			return subsystem->last_controller_id = id;
+	}
+	return 0;
+}
+
+/* Or a few strangers could keep every host from a subsystem with few IDs. */
+static uint16_t take_strangers_id(struct nvmf_subsystem *subsystem)
+{
+	struct nvmf_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link) {
+		if (!controller->admitted && !controller->retired) {
+			nvmf_controller_retire(controller);
+			return controller->id;
+		}
 	}
 	return 0;
 }
@@ -69,7 +84,7 @@ static enum nvme_status create_controller(struct nvmf_request *request,
 	if (le16toh(data->cntlid) != NVME_CONTROLLER_ID_ANY)
 		return refuse(request, IN_DATA(cntlid), "it asks for a static controller");
 
-	uint16_t id = choose_controller_id(subsystem);
+	uint16_t id = choose_controller_id(subsystem) ?: take_strangers_id(subsystem);
 	size_t view_bytes = subsystem->max_namespaces * sizeof(struct nvmf_view);
 	struct nvmf_controller *controller =
 		id ? calloc(1, sizeof(*controller) + view_bytes) : NULL;
@@ -127,7 +142,7 @@ bool nvmf_queue_admit(struct nvmf_queue *queue)
 			 nvme_address_to_text(&queue->peer).text, controller->subsystem->nqn,
 			 controller->id);
 	controller->admitted = true;
-	nvmf_stranger_strike_off(queue);
+	nvmf_stranger_admit(queue);
 	return true;
 }
 
@@ -168,8 +183,8 @@ static enum nvme_status check_protection(struct nvmf_request *request,
 	const struct nvmf_host *host = nvmf_host_look_up(subsystem, data->hostnqn);
 	const struct nvmf_listener *listener = nvmf_listener_on(subsystem, queue->port);
 
-	if (queue->tls_cipher &&
-	    (!host || host->tls_grant != queue->tls_grant || key_is_absent(host->keys.psk)))
+	if (queue->tls_cipher && (!host || host->serial != queue->tls_host ||
+				  key_serial(host->keys.psk) != queue->tls_key))
 		return refuse(request, 0, "its TLS key is not that host's for that subsystem");
 	if (!queue->tls_cipher &&
 	    (listener ? listener->secure : nvmf_port_tls_use(queue->port) == NVMF_TLS_REQUIRED))

@@ -4,6 +4,8 @@
 #include <string.h>
 
 enum { OF_NAMESPACE = 1 << 1, CHANGEABLE = 1 << 2, NO_BURST_LIMIT = 7, KEEP_ALIVE_UNIT_MS = 100 };
+/* For a host that asks for none, as the specification recommends. */
+enum { DISCOVERY_TIMEOUT_MS = 120000 };
 #define SAVE (UINT32_C(1) << 31)
 
 /* Mandatory, but of no consequence to a controller with no hardware. They are only kept. */
@@ -42,7 +44,9 @@ void nvmf_set_keep_alive(struct nvmf_controller *controller, uint32_t wanted_ms)
 	uint64_t step = (uint64_t)options->kas * KEEP_ALIVE_UNIT_MS;
 	uint64_t ms = roundup((uint64_t)MAX(wanted_ms, options->min_kato), step);
 
-	controller->keep_alive_ms = wanted_ms ? (uint32_t)MIN(ms, UINT32_MAX) : 0;
+	if (wanted_ms == 0)
+		ms = controller->subsystem->is_discovery ? DISCOVERY_TIMEOUT_MS : 0;
+	controller->keep_alive_ms = (uint32_t)MIN(ms, UINT32_MAX);
 }
 
 static bool applies(const struct nvmf_controller *controller, uint8_t id)

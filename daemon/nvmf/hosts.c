@@ -65,11 +65,7 @@ void nvmf_host_describe(const struct nvmf_subsystem *subsystem, const struct nvm
 /* Takes over the keys, and releases those that the host had. */
 static void give_keys(struct nvmf_host *host, struct keys keys)
 {
-	static uint64_t last_grant;
-
 	hosts_with_psk += (size_t)(keys.psk != NULL) - (host->keys.psk != NULL);
-	if (keys.psk != host->keys.psk)
-		host->tls_grant = ++last_grant;
 	keys_release(&host->keys);
 	host->keys = keys;
 }
@@ -77,6 +73,7 @@ static void give_keys(struct nvmf_host *host, struct keys keys)
 int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
 		  struct error *error)
 {
+	static uint64_t last_serial;
 	struct keys held;
 	int rc;
 
@@ -100,6 +97,7 @@ int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct key_
 		return error_no_memory(error);
 	}
 	give_keys(host, held);
+	host->serial = ++last_serial;
 	memcpy(host->nqn, nqn, size);
 	name_map_add(&subsystem->host_names, &host->entry, host->nqn);
 	TAILQ_INSERT_TAIL(&subsystem->hosts, host, link);
@@ -156,6 +154,9 @@ int nvmf_host_set_keys(struct nvmf_subsystem *subsystem, const char *nqn, struct
 		return rc;
 	if (!keys.psk)
 		held.psk = key_share(host->keys.psk);
+	else if (!keys.host && !keys.controller)
+		held = (struct keys){held.psk, key_share(host->keys.host),
+				     key_share(host->keys.controller)};
 	give_keys(host, held);
 	nvmf_host_describe(subsystem, host, SETTING_KEEP(setting_of(subsystem, nqn)));
 	return 0;

@@ -4,28 +4,49 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "core/env.h"
 #include "core/worker.h"
 #include "nvmf/strangers.h"
 #include "nvmf/subsystem.h"
 
-enum { MOST_AT_ONCE = 2, NICENESS = 10 };
+enum { MOST_AT_ONCE = 16, NICENESS = 10 };
 
-static STAILQ_HEAD(, nvmf_source) turns = STAILQ_HEAD_INITIALIZER(turns);
-static unsigned int running;
+static TAILQ_HEAD(, nvmf_source) turns = TAILQ_HEAD_INITIALIZER(turns);
+static int running;
+
+static void take_out(struct nvmf_job *job)
+{
+	struct nvmf_source *source = job->queue->source;
+
+	job->queue->job = NULL;
+	TAILQ_REMOVE(&source->jobs, job, link);
+	if (TAILQ_EMPTY(&source->jobs))
+		TAILQ_REMOVE(&turns, source, job_link);
+}
 
 static struct nvmf_job *take_next(void)
 {
-	struct nvmf_source *source = STAILQ_FIRST(&turns);
+	struct nvmf_source *source = TAILQ_FIRST(&turns);
 
 	if (!source)
 		return NULL;
 
-	struct nvmf_job *job = STAILQ_FIRST(&source->jobs);
-	STAILQ_REMOVE_HEAD(&turns, job_link);
-	STAILQ_REMOVE_HEAD(&source->jobs, link);
-	if (!STAILQ_EMPTY(&source->jobs))
-		STAILQ_INSERT_TAIL(&turns, source, job_link);
+	struct nvmf_job *job = TAILQ_FIRST(&source->jobs);
+	TAILQ_REMOVE(&turns, source, job_link);
+	TAILQ_INSERT_TAIL(&turns, source, job_link);
+	take_out(job);
 	return job;
+}
+
+void nvmf_job_cancel(struct nvmf_queue *queue)
+{
+	struct nvmf_job *job = queue->job;
+
+	if (!job)
+		return;
+	take_out(job);
+	job->has_worked = false;
+	job->done(job);
 }
 
 /* Where every core has a reactor, this gives way to it. */
@@ -44,8 +65,7 @@ static void run_jobs(void *unused)
 {
 	running++;
 	for (struct nvmf_job *job; (job = take_next());) {
-		job->has_worked = !job->queue->leaving &&
-				  worker_run_await(work, job, &(struct error){0}) == 0;
+		job->has_worked = worker_run_await(work, job, &(struct error){0}) == 0;
 		job->done(job);
 	}
 	running--;
@@ -54,15 +74,16 @@ static void run_jobs(void *unused)
 void nvmf_job_submit(struct nvmf_job *job)
 {
 	struct nvmf_source *source = job->queue->source;
+	int most = MIN(MAX(CPU_COUNT(env_spare_cpus()), 2), MOST_AT_ONCE);
 
-	assert(on_control_thread());
-	if (STAILQ_EMPTY(&source->jobs))
-		STAILQ_INSERT_TAIL(&turns, source, job_link);
-	STAILQ_INSERT_TAIL(&source->jobs, job, link);
-	if (running == MOST_AT_ONCE || task_start_service(run_jobs, NULL) == 0 || running)
-		return;
-	take_next()->has_worked = false;
-	job->done(job);
+	assert(on_control_thread() && !job->queue->job);
+	if (TAILQ_EMPTY(&source->jobs))
+		TAILQ_INSERT_TAIL(&turns, source, job_link);
+	TAILQ_INSERT_TAIL(&source->jobs, job, link);
+	job->queue->job = job;
+	if (job->queue->leaving ||
+	    (running < most && task_start_service(run_jobs, NULL) && !running))
+		nvmf_job_cancel(job->queue);
 }
 
 struct inquiry {
@@ -82,7 +103,8 @@ static void answer(struct message *message)
 
 	if (host && host->keys.psk) {
 		*inquiry->secret = host->keys.psk->secret;
-		inquiry->queue->tls_grant = host->tls_grant;
+		inquiry->queue->tls_host = host->serial;
+		inquiry->queue->tls_key = key_serial(host->keys.psk);
 	}
 	sem_post(&inquiry->answered);
 }

@@ -85,7 +85,7 @@ void nvmf_listeners_report(struct nvmf_subsystem *subsystem, struct arena *arena
 
 int nvmf_host_add(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
 		  struct error *error);
-/* With no name for the TLS key, that stays. */
+/* With no name for the TLS key, that stays. With a name for it alone, the others do. */
 int nvmf_host_set_keys(struct nvmf_subsystem *subsystem, const char *nqn, struct key_names keys,
 		       struct error *error);
 /* Returns when none of the host's commands can still reach a device. */

@@ -7,7 +7,7 @@
 #include "nvmf/strangers.h"
 
 enum { CONNECT_TIMEOUT_MS = 10000, AUTHENTICATION_TIMEOUT_MS = 10000, GRACE_MS = 100 };
-enum { STRANGER_SLOTS = 4 };
+enum { STRANGER_SLOTS = 4, LONGEST_WAIT_IN_LINE_MS = 60000 };
 
 struct event nvmf_queue_gone;
 
@@ -16,6 +16,7 @@ static void on_closed(struct message *message)
 	struct nvmf_queue *queue = CONTAINER_OF(message, struct nvmf_queue, closed_message);
 
 	queue->leaving = true;
+	nvmf_job_cancel(queue);
 	if (queue->controller && queue->id == 0)
 		nvmf_controller_retire(queue->controller);
 }
@@ -48,12 +49,25 @@ static void on_idle(struct deferred *idle)
 		queue->ops->disconnect(queue, true);
 }
 
+/* Linux opens all its sockets, and then proves its key on one after another. */
+static uint64_t end_of_wait_in_line(const struct nvmf_queue *queue)
+{
+	uint64_t proved_at = LOAD_RELAXED(&queue->source->proved_at);
+
+	return MIN(proved_at ? proved_at + ticks_from_ms(CONNECT_TIMEOUT_MS) : 0,
+		   queue->opened_at + ticks_from_ms(LONGEST_WAIT_IN_LINE_MS));
+}
+
 static void on_silence(struct timer *silence)
 {
 	struct nvmf_queue *queue = CONTAINER_OF(silence, struct nvmf_queue, silence);
 
 	if (queue->turned_away) {
 		queue->ops->disconnect(queue, true);
+		return;
+	}
+	if (!queue->connected && end_of_wait_in_line(queue) > this_reactor->now) {
+		timer_arm(silence, end_of_wait_in_line(queue));
 		return;
 	}
 	/* If the whole daemon was paused, what came in time may still lie in the socket. */
@@ -96,6 +110,7 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 
 void nvmf_queue_open(struct nvmf_queue *queue)
 {
+	queue->opened_at = ticks_now();
 	timer_arm(&queue->silence, ticks_after_ms(CONNECT_TIMEOUT_MS));
 }
 
@@ -198,6 +213,22 @@ void nvmf_queue_disconnect(struct nvmf_queue *queue)
 	queue->leaving = true;
 }
 
+static void evict_here(void *argument)
+{
+	struct nvmf_queue *queue = argument;
+
+	if (!queue->closed)
+		queue->ops->disconnect(queue, false);
+	else if (queue->ops->stop_lingering)
+		queue->ops->stop_lingering(queue);
+}
+
+void nvmf_queue_evict(struct nvmf_queue *queue)
+{
+	reactor_call(queue->reactor, evict_here, queue);
+	queue->leaving = true;
+}
+
 static void drain_here(void *argument)
 {
 	struct nvmf_queue *queue = argument;
@@ -213,7 +244,10 @@ static void drain_here(void *argument)
 
 void nvmf_queue_drain(struct nvmf_queue *queue)
 {
-	reactor_call(queue->reactor, drain_here, queue);
+	if (queue->is_stranger)
+		nvmf_queue_evict(queue);
+	else
+		reactor_call(queue->reactor, drain_here, queue);
 }
 
 struct abortion {

@@ -56,5 +56,7 @@ void nvmf_admin_drop(struct nvmf_request *request);
 
 /* From the control thread; each has taken effect on the reactor when it returns. */
 void nvmf_queue_disconnect(struct nvmf_queue *queue);
+/* Leaves it no time for last words. */
+void nvmf_queue_evict(struct nvmf_queue *queue);
 void nvmf_queue_drain(struct nvmf_queue *queue);
 bool nvmf_queue_abort(struct nvmf_queue *queue, uint16_t command_id);

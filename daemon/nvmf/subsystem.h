@@ -66,7 +66,7 @@ struct nvmf_host {
 	struct name_entry entry;
 	TAILQ_ENTRY(nvmf_host) link;
 	struct keys keys;
-	uint64_t tls_grant; /* unique to this host, this subsystem and its TLS key */
+	uint64_t serial; /* tells it from any other host, in any subsystem */
 	char nqn[];
 };
 

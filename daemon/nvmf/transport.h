@@ -42,6 +42,8 @@ struct nvmf_transport_ops {
 	void (*respond)(struct nvmf_request *request); /* ends in nvmf_request_free() */
 	/* Calls nvmf_queue_close(). With `gently`, what was sent gets a moment to arrive. */
 	void (*disconnect)(struct nvmf_queue *queue, bool gently);
+	/* Optional. For a closed queue: ends that moment now. */
+	void (*stop_lingering)(struct nvmf_queue *queue);
 };
 
 /* Fixed once created. */
@@ -122,6 +124,7 @@ struct nvmf_queue {
 	/* Where a host describes its queue before Connect, that must agree. Else the size is 0. */
 	uint16_t announced_id;
 	uint16_t announced_size;
+	struct nvmf_source *source;
 	size_t reserved_bytes;	/* what the transport sets aside for it at once */
 	const char *tls_cipher; /* set before the first command, and NULL without TLS */
 
@@ -155,6 +158,7 @@ struct nvmf_queue {
 	uint16_t outstanding;
 	uint16_t last_holder; /* a tag that had a buffer */
 	uint32_t keep_alive_ms;
+	uint64_t opened_at;
 	struct nvmf_request_list free_requests;
 	struct nvmf_request_list waiting;
 	struct nvmf_request *fused_first; /* until the next command comes */
@@ -171,10 +175,12 @@ struct nvmf_queue {
 	struct nvme_address local;
 	struct nvme_address peer;
 	bool leaving;
-	bool is_stranger;   /* not admitted yet, and counted against the limit */
-	uint64_t tls_grant; /* that of the host whose key it named */
+	bool is_stranger;  /* not admitted yet */
+	bool is_counted;   /* against the limit on strangers */
+	uint64_t tls_host; /* the serials of the host that its TLS identity named, and of the key */
+	uint64_t tls_key;
+	struct nvmf_job *job; /* while that waits for its turn */
 	struct nvmf_authentication *authentication;
-	struct nvmf_source *source;
 	TAILQ_ENTRY(nvmf_queue) stranger_link;
 	TAILQ_ENTRY(nvmf_queue) port_link;
 	TAILQ_ENTRY(nvmf_queue) controller_link;
@@ -199,7 +205,7 @@ struct nvmf_job {
 	void (*work)(struct nvmf_job *job); /* skipped if the queue is leaving */
 	void (*done)(struct nvmf_job *job); /* on the control thread */
 	bool has_worked;
-	STAILQ_ENTRY(nvmf_job) link;
+	TAILQ_ENTRY(nvmf_job) link;
 };
 
 /* On the control thread. */

@@ -77,6 +77,14 @@ static void end_linger(struct timer *timer)
 	tcp_close_socket(CONTAINER_OF(timer, struct tcp_connection, linger));
 }
 
+void tcp_stop_lingering(struct nvmf_queue *queue)
+{
+	struct tcp_connection *connection = tcp_connection_of(queue);
+
+	if (connection->linger.armed && connection->linger.expired == end_linger)
+		tcp_close_socket(connection);
+}
+
 void tcp_disconnect(struct nvmf_queue *queue, bool gently)
 {
 	struct tcp_connection *connection = tcp_connection_of(queue);

@@ -84,6 +84,7 @@ void tcp_on_ready(struct watch *watch, uint32_t events);
 
 void tcp_close_socket(struct tcp_connection *connection);
 void tcp_disconnect(struct nvmf_queue *queue, bool gently);
+void tcp_stop_lingering(struct nvmf_queue *queue);
 /* Ends the connection with a terminate PDU that quotes the header at fault. */
 void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
 		   const void *header, size_t header_bytes);

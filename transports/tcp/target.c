@@ -122,4 +122,5 @@ const struct nvmf_transport_ops tcp_target_ops = {
 	.fetch = tcp_send_fetch,
 	.respond = tcp_send_response,
 	.disconnect = tcp_disconnect,
+	.stop_lingering = tcp_stop_lingering,
 };

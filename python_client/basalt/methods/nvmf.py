@@ -471,8 +471,8 @@ class NvmfMethods(Connection):
             dhchap_key: The name of the DH-HMAC-CHAP key with which the host proves itself.
             dhchap_ctrlr_key: The name of the key with which the subsystem proves itself in turn.
                 Needs dhchap_key.
-            psk: Replace its TLS key too; an empty name clears it. Left out, it stays. SPDK lacks
-                this.
+            psk: Replace its TLS key; an empty name clears it. Left out, it stays. Given alone, the
+                other two stay. SPDK lacks this.
             tgt_name: Unused: accepted for SPDK's clients, and has no effect.
         """
         result: bool = self._call_with("nvmf_subsystem_set_keys", locals())

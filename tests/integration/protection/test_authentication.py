@@ -223,6 +223,7 @@ def test_new_keys_apply_from_the_next_authentication(guarded, add_key):
         {"nqn": HOST_NQN, "dhchap_key": "new"}
     ]
     for each in (controller.admin, queue):
+        Chap(each, WRONG_KEY).begin()  # And never finish.
         exchange = Chap(each, WRONG_KEY).begin()
         queue.read(1, 0, 512)
         exchange.finish()
@@ -232,6 +233,21 @@ def test_new_keys_apply_from_the_next_authentication(guarded, add_key):
     assert reason_for_refusal(exchange, exchange.reply()) == WRONG_PROOF
     queue.wait_closed()
     assert refusal(guarded.call, "set_keys", host=OTHER_HOST_NQN).code == -22
+
+
+def test_a_key_that_is_withdrawn_halfway_admits_no_one(guarded, add_key):
+    exchange = Chap(connected(guarded), *MUTUAL).begin()
+    guarded.rpc.keyring_file_remove_key(name="dhchap_key-host")
+    add_key(guarded, "dhchap_key-host", WRONG_KEY)
+    assert connect_status(exchange.finish) == Status.COMMAND_SEQUENCE_ERROR
+    assert_is_turned_away(exchange.queue)
+
+
+def test_a_new_psk_leaves_the_other_keys(guarded, add_key):
+    guarded.call("set_keys", host=HOST_NQN, psk=add_key(guarded, "psk", Key.tls("new")))
+    assert connected(guarded).must_authenticate
+    guarded.call("set_keys", host=HOST_NQN, psk="psk", dhchap_key="")
+    assert not connected(guarded).must_authenticate
 
 
 def test_a_queue_joins_only_with_its_controllers_protection(guarded):

@@ -2,13 +2,14 @@
 
 import resource
 import select
+import time
 
 import pytest
-from guarded import HOST_KEY, MUTUAL, PSK, admit_mutually, connected
-from served import KIB, NQN
+from guarded import HOST_KEY, MUTUAL, PSK, admit_mutually, connect_status, connected
+from served import KIB, NQN, Target
 
 from support import nvme
-from support.nvme import HOST_NQN, commands, pdu
+from support.nvme import DISCOVERY_NQN, HOST_NQN, commands, pdu
 from support.nvme.chap import Chap
 from support.waiting import wait_until
 
@@ -38,21 +39,68 @@ def test_a_flood_displaces_only_its_own_oldest_connections(daemon, serve):
     assert "see max_unadmitted" in daemon.log()
 
 
-def test_a_flood_leaves_half_of_the_descriptors(start_daemon, serve):
+def test_a_flood_from_many_addresses_spares_a_host_that_is_opening_its_queues(daemon, serve):
+    daemon.rpc.nvmf_set_config(max_unadmitted=32)
+    target = admit_mutually(serve(daemon))
+    target.controller(keys=MUTUAL)
+    opening = [target.unconnected_queue() for _ in range(8)]
+    flood = [target.unconnected_queue(source=f"127.0.1.{1 + i % 50}") for i in range(100)]
+    wait_until(lambda: len(still_open(flood)) == 24, "the flood to be thinned")
+    assert still_open(opening) == opening
+
+
+def lingering(target):
+    connection = target.connection()
+    connection.send_bytes(b"\xff" * 8)
+    with pytest.raises(nvme.Terminated):
+        connection.receive()
+
+
+@pytest.mark.parametrize(
+    "stranger",
+    [Target.unconnected_queue, lambda it: it.controller(nqn=DISCOVERY_NQN, enable=False), lingering],
+    ids=["silent", "discovery", "lingering"],
+)
+def test_a_flood_leaves_half_of_the_descriptors(start_daemon, serve, stranger):
     limit = resource.RLIMIT_NOFILE, (200, 200)
     target = serve(start_daemon(preexec=lambda: resource.setrlimit(*limit)))
-    flood = [target.unconnected_queue() for _ in range(300)]
-    wait_until(lambda: len(still_open(flood)) == 100, "the oldest to be closed")
+    before = target.daemon.descriptor_count()
+    for _ in range(300):
+        stranger(target)
+    assert target.daemon.descriptor_count() <= before + 100
     target.queue().read(1, 0, 512)
 
 
+def test_strangers_cannot_keep_the_controller_ids(shared_daemon, serve):
+    target = admit_mutually(serve(shared_daemon, min_cntlid=1, max_cntlid=2))
+    squatters = [connected(target) for _ in range(2)]
+    assert {target.controller(keys=MUTUAL).cntlid for _ in range(2)} == {1, 2}
+    for squatter in squatters:
+        squatter.wait_closed(timeout=5)
+    assert connect_status(connected, target) == nvme.Status.CONNECT_BUSY
+
+
+def test_a_stranger_cannot_hold_up_a_shutdown(target):
+    controller = admit_mutually(target).controller(keys=MUTUAL)
+    stranger = connected(target, qid=1, cntlid=controller.cntlid)
+    send = commands.authentication_send(bytes(72))
+    stranger.wait_for_r2t(stranger.submit(send, in_capsule=False, answers_r2t=False))
+    controller.admin.timeout = 5
+    controller.shut_down()
+
+
 def test_each_stage_has_a_deadline_that_talk_does_not_extend(target):
+    """But a socket may wait while its host proves its key on others."""
     admit_mutually(target, psk=PSK)
     admitted, shaking, talker = target.queue(keys=MUTUAL), target.connection(), connected(target)
     shaking.send_bytes(b"\x16\x03\x01")
     halfway = Chap(connected(target, kato_ms=3600_000), HOST_KEY).begin()
 
+    busy = target.controller(keys=MUTUAL, source=ELSEWHERE)
+    in_line = target.unconnected_queue(source=ELSEWHERE)
+
     def is_closed():
+        busy.io_queue()
         try:
             talker.execute(commands.keep_alive())
         except nvme.Closed:
@@ -63,6 +111,8 @@ def test_each_stage_has_a_deadline_that_talk_does_not_extend(target):
     shaking.wait_closed()
     halfway.queue.wait_closed()
     admitted.read(1, 0, 512)
+    time.sleep(0.5)
+    in_line.connect(NQN, HOST_NQN, qid=99, cntlid=busy.cntlid)
     assert "did not authenticate" in target.daemon.log()
 
 

@@ -165,7 +165,8 @@ def test_a_key_admits_only_its_own_host_to_its_own_subsystem(secure, serve):
 
 def test_a_key_that_is_withdrawn_after_the_handshake_admits_no_one(secure, add_key):
     early, established = secure.unconnected_queue(psk=OWN_PSK), secure.queue(psk=OWN_PSK)
-    secure.call("set_keys", host=HOST_NQN, psk=add_key(secure, "new", WRONG_PSK))
+    secure.rpc.keyring_file_remove_key(name="psk-host")
+    add_key(secure, "psk-host", WRONG_PSK)
     assert connect_status(early.connect, NQN, HOST_NQN) == Status.CONNECT_INVALID_HOST
     established.read(1, 0, 512)
     secure.call("set_keys", host=HOST_NQN)
