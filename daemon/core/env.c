@@ -14,6 +14,7 @@
 #include "core/latency.h"
 #include "core/memory.h"
 #include "core/reactor.h"
+#include "core/tsan.h"
 
 enum { DEFAULT_BUFFER_BYTES_PER_REACTOR = 256 * MIB };
 
@@ -190,6 +191,7 @@ static int run_reactor(void *argument)
 	struct reactor *reactor = argument;
 	char name[16];
 
+	TSAN_ACQUIRE(&reactor_loop);
 	snprintf(name, sizeof(name), "reactor_%d", reactor->cpu);
 	pthread_setname_np(pthread_self(), name);
 	reactor_adopt(reactor);
@@ -221,6 +223,8 @@ int env_start(const struct env_options *options, struct error *error)
 							 : DEFAULT_BUFFER_BYTES_PER_REACTOR;
 	reactor_loop = options->reactor_loop ? options->reactor_loop : reactor_run;
 	reactor_adopt(&control_reactor);
+	/* The threads exist already. DPDK hands each its function with a release and an acquire. */
+	TSAN_RELEASE(&reactor_loop);
 	for (unsigned int i = 0; i < reactor_count; i++)
 		rte_eal_remote_launch(run_reactor, &reactors[i], i + 1);
 	reactors_synchronize();

@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "core/tsan.h"
+
 enum { STACK_BYTES = 256 * KIB, SPARE_STACKS = 8 };
 
 /* Lies at the top of its own stack mapping, whose lowest page is a guard. */
@@ -12,6 +14,8 @@ struct task {
 	ucontext_t resumer;
 	const void *resumer_stack;
 	size_t resumer_stack_bytes;
+	void *fiber;
+	void *resumer_fiber;
 	void (*function)(void *);
 	void *argument;
 	struct reactor *reactor;
@@ -77,6 +81,7 @@ static struct task *take_stack(void)
 static void retire(struct task *task)
 {
 	tasks.live_count -= !task->service;
+	TSAN_DESTROY_FIBER(task->fiber);
 	ASAN_UNPOISON_MEMORY_REGION(stack_of(task), STACK_BYTES);
 	if (tasks.spare_count < SPARE_STACKS) {
 		task->next_spare = tasks.spares;
@@ -94,7 +99,9 @@ static void resume(struct task *task)
 	void *saved = NULL;
 
 	tasks.current = task;
+	task->resumer_fiber = TSAN_CURRENT_FIBER();
 	ANNOUNCE_SWITCH(&saved, stack_of(task), STACK_BYTES);
+	TSAN_SWITCH_TO_FIBER(task->fiber);
 	swapcontext(&task->resumer, &task->context);
 	CONFIRM_SWITCH(saved, NULL, NULL);
 	tasks.current = outer;
@@ -109,6 +116,7 @@ void task_wake_await(void)
 
 	ANNOUNCE_SWITCH(task->finished ? NULL : &saved, task->resumer_stack,
 			task->resumer_stack_bytes);
+	TSAN_SWITCH_TO_FIBER(task->resumer_fiber);
 	swapcontext(&task->context, &task->resumer);
 	CONFIRM_SWITCH(saved, &task->resumer_stack, &task->resumer_stack_bytes);
 }
@@ -145,6 +153,7 @@ static int start(void (*function)(void *), void *argument, bool service)
 	if (!task)
 		return -ENOMEM;
 	*task = (struct task){
+		.fiber = TSAN_CREATE_FIBER(),
 		.function = function,
 		.argument = argument,
 		.reactor = this_reactor,
