@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bdev_modules/file/device.h"
+#include "core/tsan.h"
 
 /* A context is the address of its completion ring, which the kernel maps in this layout. */
 struct completion_ring {
@@ -60,12 +61,15 @@ static int submit(struct ring *ring, struct bdev_io *const *ios, unsigned int co
 		list[i] = &iocbs[i];
 		prepare(list[i], ios[i]);
 		io_set_eventfd(list[i], ring->event_fd);
+		/* Another thread may reap it, but the kernel ends no I/O before it has it. */
+		TSAN_RELEASE(ios[i]);
 	}
 	return io_submit(ring->aio, count, list);
 }
 
 static struct ring_outcome outcome_of(const struct io_event *event)
 {
+	TSAN_ACQUIRE(event->data);
 	return (struct ring_outcome){event->data, (long)event->res};
 }
 
