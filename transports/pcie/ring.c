@@ -1,16 +1,25 @@
 /* The two rings and their doorbells. A queue is polled only while it has commands in flight. */
 #include <rte_io.h>
 
+#include "core/tsan.h"
 #include "transports/pcie/wire.h"
 
 /* The control thread does not spin. It looks soon after a command, and then ever less often. */
 enum { FIRST_PAUSE_US = 20, LONGEST_PAUSE_US = 250000 };
 
+/* As rte_write32(), but atomic, since the SSD may be a model that another thread runs. */
+static void write_doorbell(volatile void *doorbell, uint16_t entry)
+{
+	rte_io_wmb();
+	TSAN_RELEASE(doorbell);
+	STORE_RELAXED((volatile _Atomic __le32 *)doorbell, htole32(entry));
+}
+
 static void ring_doorbell(struct deferred *deferred)
 {
 	const struct pcie_wire *wire = CONTAINER_OF(deferred, struct pcie_wire, ring);
 
-	rte_write32(htole32(wire->tail), wire->command_doorbell);
+	write_doorbell(wire->command_doorbell, wire->tail);
 }
 
 static void look_again_in(struct pcie_wire *wire, uint64_t pause_us)
@@ -57,8 +66,9 @@ bool pcie_submit(struct nvme_queue *queue, const struct nvme_command *command,
 
 static bool has_completion(const struct pcie_wire *wire)
 {
-	return (le16toh(*(volatile __le16 *)&wire->completions[wire->head].status) & 1) ==
-	       wire->phase;
+	const volatile _Atomic __le16 *status = (void *)&wire->completions[wire->head].status;
+
+	return (le16toh(LOAD_RELAXED(status)) & 1) == wire->phase;
 }
 
 /* Takes no more than were in flight at the start, however fast their successors end. */
@@ -71,6 +81,7 @@ static bool collect(struct pcie_wire *wire)
 	     count++) {
 		/* The rest of the entry, and the data, must not be read before the phase. */
 		rte_io_rmb();
+		TSAN_ACQUIRE(&wire->completions[wire->head].status);
 
 		const struct nvme_completion completion = wire->completions[wire->head];
 		if (UNLIKELY(le16toh(completion.queue_id) != queue->id ||
@@ -96,7 +107,7 @@ static bool collect(struct pcie_wire *wire)
 		nvme_complete(queue, &completion);
 	}
 	if (count)
-		rte_write32(htole32(wire->head), wire->completion_doorbell);
+		write_doorbell(wire->completion_doorbell, wire->head);
 	return count;
 }
 
