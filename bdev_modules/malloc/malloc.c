@@ -10,6 +10,7 @@
 #include "core/iov.h"
 #include "core/memory.h"
 #include "core/stream.h"
+#include "core/tsan.h"
 #include "core/worker.h"
 
 /* The block layer zeroes anything longer, a step each turn. */
@@ -26,6 +27,21 @@ static char *memory_at(struct bdev *bdev, uint64_t offset)
 	return (char *)CONTAINER_OF(bdev, struct ram_disk, bdev)->memory.base + offset;
 }
 
+static void store(char *memory, const void *data, size_t bytes)
+{
+	TSAN_READ(data, bytes);
+	TSAN_BEGIN_MEDIUM_STORE();
+	stream_copy(memory, data, bytes);
+	TSAN_END_MEDIUM_STORE();
+}
+
+static void store_zeroes(char *memory, size_t bytes)
+{
+	TSAN_BEGIN_MEDIUM_STORE();
+	memset(memory, 0, bytes);
+	TSAN_END_MEDIUM_STORE();
+}
+
 static enum bdev_status submit(struct bdev_io *io)
 {
 	char *memory = memory_at(io->bdev, bdev_io_offset(io));
@@ -36,7 +52,7 @@ static enum bdev_status submit(struct bdev_io *io)
 		return BDEV_OK;
 	case BDEV_WRITE:
 		for (unsigned int i = 0; i < io->iov_count; memory += io->iov[i++].iov_len)
-			stream_copy(memory, io->iov[i].iov_base, io->iov[i].iov_len);
+			store(memory, io->iov[i].iov_base, io->iov[i].iov_len);
 		return BDEV_OK;
 	case BDEV_COMPARE:
 		return iov_equal(io->iov, io->iov_count, memory) ? BDEV_OK : BDEV_MISCOMPARE;
@@ -44,7 +60,7 @@ static enum bdev_status submit(struct bdev_io *io)
 	case BDEV_WRITE_ZEROES:
 		if (bdev_io_bytes(io) > INLINE_ZEROING_BYTES)
 			return BDEV_UNSUPPORTED;
-		memset(memory, 0, bdev_io_bytes(io));
+		store_zeroes(memory, bdev_io_bytes(io));
 		return BDEV_OK;
 	default:
 		return BDEV_OK; /* memory is the media, so there is nothing to flush */

@@ -4,8 +4,10 @@
 
 void iov_gather(void *to, const struct iovec *iov, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		to = mempcpy(to, iov[i].iov_base, iov[i].iov_len);
+	for (size_t i = 0; i < count; i++) {
+		memcpy(to, iov[i].iov_base, iov[i].iov_len);
+		to = (char *)to + iov[i].iov_len;
+	}
 }
 
 void iov_scatter(const struct iovec *iov, size_t count, const void *from)

@@ -4,6 +4,7 @@
 
 #include "bdev/stats.h"
 #include "core/iov.h"
+#include "core/tsan.h"
 #include "tests/unit/harness.h"
 
 /* Lies in an I/O's scratch space. */
@@ -21,8 +22,13 @@ static enum bdev_status transfer(const struct bdev_io *io)
 {
 	if (io->op == BDEV_READ)
 		iov_scatter(io->iov, io->iov_count, disk.media[io->first_block]);
-	if (io->op == BDEV_WRITE)
+	if (io->op == BDEV_WRITE) {
+		for (unsigned int i = 0; i < io->iov_count; i++)
+			TSAN_READ(io->iov[i].iov_base, io->iov[i].iov_len);
+		TSAN_BEGIN_MEDIUM_STORE();
 		iov_gather(disk.media[io->first_block], io->iov, io->iov_count);
+		TSAN_END_MEDIUM_STORE();
+	}
 	return BDEV_OK;
 }
 
