@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(basalt VERSION 0.1.0 LANGUAGES C)
 
 option(BASALT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BASALT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 include(CTest)
 
 set(CMAKE_C_STANDARD 17)
@@ -27,6 +28,10 @@ if(BASALT_SANITIZE)
 	add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 		-fno-omit-frame-pointer)
 	add_link_options(-fsanitize=address,undefined)
+elseif(BASALT_SANITIZE_THREADS)
+	# It sees neither a copy that GCC expands in place nor the fences in DPDK's default rings.
+	add_compile_options(-O1 -fsanitize=thread -fno-builtin -DRTE_USE_C11_MEM_MODEL)
+	add_link_options(-fsanitize=thread)
 else()
 	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
 endif()

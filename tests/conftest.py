@@ -17,8 +17,9 @@ def pytest_addoption(parser):
         "--builds",
         default=os.environ.get("BASALT_BUILDS"),
         metavar="NAME[=FOLDER],...",
-        help="the builds to test: release (in build/), sanitize (in build/sanitize/), or both; "
-        "default: $BASALT_BUILDS, else both, but for tests/lab only sanitize",
+        help="the builds to test: release (in build/), sanitize (in build/sanitize/), "
+        "threads (in build/threads/); "
+        "default: $BASALT_BUILDS, else the first two, but for tests/lab only sanitize",
     )
 
 

@@ -5,12 +5,14 @@ import json
 import os
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from support.children import die_with_parent
 from support.daemon import SANITIZER_REPORT
 
+FIO_RACES = Path(__file__).with_name("fio_races.txt")
 PATIENCE_SECONDS = 60
 VERIFIED = {"rw": "randwrite", "verify": "crc32c", "iodepth": 16}
 
@@ -32,8 +34,8 @@ class Outcome:
 
 
 @functools.cache
-def sanitizer_runtime():
-    return subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
+def sanitizer_runtime(name):
+    return subprocess.check_output(["cc", f"-print-file-name=lib{name}.so"], text=True).strip()
 
 
 class Fio:
@@ -46,10 +48,18 @@ class Fio:
         self.folder = folder
         self._defaults = {"ioengine": self.engine, "thread": 1}
         self._environment = {**os.environ, **build.environment}
-        if build.sanitized:
+        if build.name == "threads":
+            once = build.folder / "tests" / "tools" / "libpreload-once.so"
+            self._environment["LD_PRELOAD"] = f"{sanitizer_runtime('tsan')}:{once}"
+            # fio allocates in its signal handler. And where it ends a function with an unlock, the
+            # engine seems to be the caller, of a mutex that nobody was seen to lock.
+            self._environment["TSAN_OPTIONS"] += (
+                f":suppressions={FIO_RACES}:report_signal_unsafe=0:report_mutex_bugs=0"
+            )
+        elif build.sanitized:
             # fio itself leaks.
             self._environment |= {
-                "LD_PRELOAD": sanitizer_runtime(),
+                "LD_PRELOAD": sanitizer_runtime("asan"),
                 "ASAN_OPTIONS": "detect_leaks=0",
             }
         self._processes = []

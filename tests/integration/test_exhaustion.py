@@ -79,7 +79,7 @@ def test_hosts_are_refused_before_they_take_the_operators_descriptors(daemon, se
 
 def test_without_memory_newcomers_are_refused_and_the_rest_go_on(build, start_daemon, serve):
     if build.sanitized:
-        pytest.skip("AddressSanitizer ends a process that cannot map memory")
+        pytest.skip("a sanitizer's allocator ends a process that cannot map memory")
     daemon = start_daemon()
     daemon.rpc.nvmf_create_transport(trtype="TCP", max_queue_depth=4096)
     target = serve(daemon)

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-DEFAULT_FOLDERS = {"release": ROOT / "build", "sanitize": ROOT / "build" / "sanitize"}
+DEFAULT_FOLDERS = {
+    "release": ROOT / "build",
+    "sanitize": ROOT / "build" / "sanitize",
+    "threads": ROOT / "build" / "threads",
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,7 @@ class Build:
 
     @property
     def sanitized(self) -> bool:
-        return self.name == "sanitize"
+        return self.name != "release"
 
     @property
     def cores(self) -> list[int]:
@@ -30,6 +34,10 @@ class Build:
     def environment(self) -> dict[str, str]:
         if not self.sanitized:
             return {}
+        if self.name == "threads":
+            # Without io_sync=0, any send would count as ordered before a later receive on any
+            # socket, which hides races between reactors. To halt fails the test that raced.
+            return {"TSAN_OPTIONS": "io_sync=0:halt_on_error=1:atexit_sleep_ms=0"}
         return {
             "ASAN_OPTIONS": "detect_leaks=1:verify_asan_link_order=0",
             "UBSAN_OPTIONS": "print_stacktrace=1",

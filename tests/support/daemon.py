@@ -25,7 +25,7 @@ __all__ = ["RPC_PY", "Daemon", "DaemonExited", "Export", "free_port", "tcp_addre
 
 PATIENCE_SECONDS = 30
 RPC_PY = ROOT / "python_client" / "rpc.py"
-SANITIZER_REPORT = re.compile(r"(ERROR|SUMMARY): \w+Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
 class DaemonExited(Exception):

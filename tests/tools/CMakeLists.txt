@@ -4,3 +4,6 @@ target_link_libraries(rdma-peer PRIVATE PkgConfig::libibverbs PkgConfig::librdma
 
 add_library(rdma-disguise MODULE rdma-disguise.c)
 target_link_libraries(rdma-disguise PRIVATE PkgConfig::libibverbs)
+
+# For fio, when it runs the engine of the threads build.
+add_library(preload-once MODULE preload-once.c)

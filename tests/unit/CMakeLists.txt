@@ -9,4 +9,9 @@ foreach(source ${suites})
 	cmake_path(GET source STEM name)
 	string(REGEX REPLACE "^test_" "" name ${name})
 	add_test(NAME ${name} COMMAND unit_tests ${name})
+	if(BASALT_SANITIZE_THREADS)
+		# tests/support/builds.py explains the options.
+		set_tests_properties(${name} PROPERTIES
+			TIMEOUT 600 ENVIRONMENT TSAN_OPTIONS=io_sync=0:halt_on_error=1)
+	endif()
 endforeach()

@@ -13,7 +13,9 @@
 #include "tests/unit/volume_steps.h"
 #include "tests/unit/write_cache.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_THREAD__)
+enum { CUTS = 500 };
+#elif defined(__SANITIZE_ADDRESS__)
 enum { CUTS = 2000 };
 #else
 enum { CUTS = 12000 };
