@@ -113,13 +113,15 @@ def test_zeroes_are_written_out_if_the_command_for_them_is_refused(target, gatew
 
 
 @pytest.mark.parametrize("size", [4096, 128 * KIB])
-def test_writes_go_on_from_where_they_were_received(target, gateway, nvme_load, size):
+def test_writes_go_on_from_where_they_were_received(build, target, gateway, nvme_load, size):
     def copied():
         return sum(group["copied_bytes"] for group in gateway.rpc.nvmf_get_stats()["poll_groups"])
 
     gateway.attach(target.address)
     before, depth = copied(), 32
-    nvme_load(gateway.export, "-V", "-M", 50, "-o", size, "-q", depth, "-t", 0.3)
+    # ThreadSanitizer checks every byte of a transfer, so as many writes take much longer.
+    seconds = 3 if build.name == "threads" else 0.3
+    nvme_load(gateway.export, "-V", "-M", 50, "-o", size, "-q", depth, "-t", seconds)
     assert target.counters()["num_write_ops"] > 5 * depth
     # A connection has to see one write before it knows where they go.
     assert copied() - before <= depth * 4096
