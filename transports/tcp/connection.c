@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/log.h"
@@ -65,7 +66,9 @@ static void linger(struct watch *watch, uint32_t events)
 	if (unsent == 0)
 		shutdown(watch->fd, SHUT_WR);
 
-	ssize_t discarded = recv(watch->fd, NULL, DISCARD_BYTES, MSG_TRUNC);
+	/* Not recv(), which ThreadSanitizer takes to write to its buffer despite MSG_TRUNC. */
+	ssize_t discarded = syscall(SYS_recvfrom, watch->fd, NULL, (size_t)DISCARD_BYTES, MSG_TRUNC,
+				    NULL, NULL);
 	if ((unsent && unsent != -EAGAIN) || discarded == 0 || (discarded < 0 && errno != EAGAIN))
 		tcp_close_socket(connection);
 	else
