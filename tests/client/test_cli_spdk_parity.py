@@ -52,8 +52,8 @@ VALUES = {
 }
 # Left out, these are on in Basalt, while SPDK's client sends false.
 ON_BY_DEFAULT = {("bdev_aio_create", "fallocate")}
-# Left out, these are off. The schema lets them be absent only so that TCP's options omit them.
-OFF_WHEN_LEFT_OUT = {("nvmf_create_transport", "no_srq")}
+# Left out, these are off. The schema lets them be absent only so that descriptions omit them.
+OFF_WHEN_LEFT_OUT = {"no_srq", "no_auto_visible", "secure_channel"}
 # SPDK's client always sends these, which Basalt does not use.
 ALWAYS_SENT = {("bdev_nvme_set_options", "delay_cmd_submit")}
 # SPDK's client requires these, in whose place Basalt also takes --size.
@@ -79,6 +79,8 @@ def effective(type_, params):
     for field in type_.fields:
         if isinstance(field.type, Object) and field.name in params:
             filled[field.name] = effective(field.type, params[field.name])
+        elif field.name in OFF_WHEN_LEFT_OUT:
+            filled.setdefault(field.name, False)
         elif field.type == BOOL and not (field.used and field.may_be_absent):
             filled.setdefault(field.name, bool(field.default))
     return filled
@@ -98,7 +100,7 @@ def assert_same_requests(cli, spdk, lines):
     theirs, ours = requests(spdk, lines), requests(cli, lines)
     for line, expected, actual in zip(lines, theirs, ours, strict=True):
         method = METHODS[expected["method"]]
-        for name, key in ON_BY_DEFAULT | OFF_WHEN_LEFT_OUT:
+        for name, key in ON_BY_DEFAULT:
             if name == method.name and not expected["params"][key]:
                 del expected["params"][key]
         for name, key in ALWAYS_SENT:

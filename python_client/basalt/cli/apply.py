@@ -1,5 +1,7 @@
 """apply, which brings the daemon to a configuration."""
 
+import dataclasses
+
 from .. import declared
 from . import config_file
 from .display import counted, printable
@@ -21,9 +23,15 @@ def run(session: Session, words: list[str]) -> None:
         help="Also remove what the file leaves out, even if hosts are using it. "
         "Stored data is never destroyed.",
     )
+    parser.add_argument(
+        "--reread-keys",
+        action="store_true",
+        help="Have the daemon read each declared key from its file again.",
+    )
     given = parser.parse(words)
     entries = declared.read_entries(*config_file.named_file(session, parser, given.file))
     scope = declared.PRUNING if given.prune else declared.ADDING
+    scope = dataclasses.replace(scope, rereads=given.reread_keys)
     plan = declared.make_plan(declared.Snapshot(session), entries, scope)
     for change in plan.changes:
         print(printable(str(change)))

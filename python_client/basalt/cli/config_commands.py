@@ -3,10 +3,13 @@
 import argparse
 from typing import Any
 
+from ..declared import spdk_ports
 from ..declared.entries import FOREIGN_TUNING, Entry
 from ..declared.errors import ConfigError
 from ..errors import RpcError
+from ..keys import named_by
 from . import config_file, values
+from .display import printable
 from .options import CONFIG_COMMANDS
 from .output import print_json, print_request, warn
 from .session import Session
@@ -42,6 +45,18 @@ def save_config(session: Session, words: list[str]) -> None:
     wanted = _with_dependencies(given.subsystems or list(needs), needs)
     sections = [_saved_section(session, name) for name in needs if name in wanted]
     print_json({"subsystems": sections}, given.indent)
+    for name in _absent_keys(sections):
+        warn(
+            f'note: key "{printable(name)}" is named but has been removed, so this cannot be '
+            "loaded until a key of that name is added"
+        )
+
+
+def _absent_keys(sections: list[dict[str, Any]]) -> list[str]:
+    calls = [call for section in sections for call in section["config"] or []]
+    named = {name for call in calls for name in named_by(call.get("params", {})).values()}
+    added = {call["params"]["name"] for call in calls if call["method"] == "keyring_file_add_key"}
+    return sorted(named - added)
 
 
 def save_subsystem_config(session: Session, words: list[str]) -> None:
@@ -133,6 +148,8 @@ def _load(session: Session, entries: list[Entry], *, start: bool) -> None:
     foreign = {entry.method for entry in entries} & FOREIGN_TUNING - known
     if foreign:
         warn(f"skipped the tuning of parts that only SPDK has: {', '.join(sorted(foreign))}")
+    for warning in spdk_ports.warnings(entries):
+        warn(f"note: {printable(warning)}")
     entries = [entry for entry in entries if entry.method not in foreign]
     for where, method, _ in entries:
         if method not in known:

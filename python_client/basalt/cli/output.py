@@ -5,6 +5,7 @@ import shlex
 import sys
 
 from ..errors import BasaltError, RpcError
+from ..keys import hide_secrets
 from ..urls import hide_passwords
 from .table import Output
 from .usage import PROGRAM, UsageError
@@ -30,7 +31,7 @@ def print_request(request: object) -> None:
 
 def warn(message: str) -> None:
     sys.stdout.flush()
-    print(f"{PROGRAM}: {hide_passwords(message)}", file=sys.stderr)
+    print(f"{PROGRAM}: {hide_secrets(hide_passwords(message))}", file=sys.stderr)
 
 
 def report(error: BasaltError, where: str = "") -> int:
@@ -38,7 +39,8 @@ def report(error: BasaltError, where: str = "") -> int:
     if isinstance(error, RpcError):
         params = error.params if isinstance(error.params, dict) else {}
         print("request:")
-        print_json({**params, "method": error.method, "req_id": error.request_id})
+        request = {**params, "method": error.method, "req_id": error.request_id}
+        print(hide_secrets(json.dumps(request, indent=2)))
         print("Got JSON-RPC error response\nresponse:")
         print_json({"code": error.code, "message": error.message})
         return 1

@@ -11,6 +11,7 @@ All that is particular to one kind of object is in kinds/.
 """
 
 from .changes import Action, Change, Plan, shown_values
+from .declaration import declared_settings
 from .documents import read_file
 from .entries import Entry, entries_of, read_entries
 from .errors import ConfigError, Unfinished
@@ -33,6 +34,7 @@ __all__ = [
     "Snapshot",
     "Unfinished",
     "carry_out",
+    "declared_settings",
     "entries_of",
     "insist_on_sound",
     "make_plan",

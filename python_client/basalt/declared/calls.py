@@ -7,12 +7,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from ..connection import Params
+from ..keys import ROLES
 from .errors import ConfigError, hint
 from .parameter import Parameter
 from .signatures import METHODS
 
 Values = dict[str, Any]
 Signature = Mapping[str, Parameter]
+
+# An empty text for one of these declares that there is none, and becomes None.
+CLEARABLE = {*ROLES, "ptpl_file"}
+WHOLE = {"reservations"}  # objects that are one value
 
 
 class Daemon(Protocol):
@@ -32,7 +37,8 @@ def call(method: str, values: Values) -> Call:
 def _nest(signature: Signature, values: Values) -> dict[str, Any]:
     params = {}
     for name, parameter in signature.items():
-        value = _nest(parameter.members, values) or None if parameter.members else values.get(name)
+        is_group = parameter.members and name not in WHOLE
+        value = _nest(parameter.members, values) or None if is_group else values.get(name)
         if value is not None:
             params[name] = value
     return params
@@ -59,20 +65,23 @@ def checked_values(method: str, params: Mapping[str, Any]) -> Values:
 
 def _check(signature: Signature, params: Mapping[str, Any], path: str) -> Values:
     given = _by_proper_name(signature, params, path)
-    values = {}
+    values: Values = {}
     for name in filter(given.__contains__, signature):
         parameter, value = signature[name], given[name]
         if parameter.members:
             if not isinstance(value, dict):
                 raise ConfigError(f"{path}.{name} must be an object")
-            values.update(_check(parameter.members, value, f"{path}.{name}"))
+            members = _check(parameter.members, value, f"{path}.{name}")
+            values.update({name: members} if name in WHOLE else members)
             continue
         value = parameter.convert(f"{path}.{name}", value)
         if parameter.must_be_off and value:
             raise ConfigError(f"{path}.{name} is set, but {parameter.must_be_off}; leave it out")
         if value == "" and parameter.required:
             raise ConfigError(f"{path}.{name} is empty; give it a value")
-        if value not in (None, "") and not (parameter.unused or parameter.must_be_off):
+        if value == "" and name in CLEARABLE:
+            values[name] = None
+        elif value not in (None, "") and not (parameter.unused or parameter.must_be_off):
             values[name] = value
     for name, parameter in signature.items():
         if parameter.required and name not in given:

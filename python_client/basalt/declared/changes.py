@@ -28,6 +28,9 @@ class Change:
     undoing: list[Call] = field(default_factory=list)  # those that bring back what was replaced
     unseen: bool = False  # it may be found on its device, once that is open
     early: bool = False  # it is made before its base, and waits for that
+    first: bool = False  # it is made before the removals
+    last: bool = False  # it is removed after the additions
+    renewed: bool = False  # what replaces it serves other data
 
     @property
     def setting(self) -> Setting:
@@ -58,7 +61,8 @@ class Change:
 
 @dataclass
 class Plan:
-    # A replacement is in both. Each is in the order of its calls, and all removals come first.
+    # A replacement is in both. Each is in the order of its calls, and removals come first, but
+    # for the changes that are marked first or last.
     removals: list[Change] = field(default_factory=list)
     additions: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -68,13 +72,14 @@ class Plan:
 
     @property
     def changes(self) -> list[Change]:
-        return [change for change in self.removals if not change.new] + self.additions
+        changes = [change for change in self.removals if not change.new] + self.additions
+        return sorted(changes, key=lambda change: change.last - change.first)
 
 
 def shown_values(setting: Setting) -> list[str]:
     """The values that its key does not show."""
     named = {"name", "nqn", "host", "nsid", "trtype", "traddr", "trsvcid", "base", "impl_name"}
-    named |= {"base_bdev", "lvs_name", "lvol_name"}
+    named |= {"base_bdev", "lvs_name", "lvol_name", "reservations"}
     if setting.kind is volumes.VOLUME:
         named |= volumes.OBSERVED
     return [
@@ -93,4 +98,6 @@ def _labelled(setting: Setting) -> Values:
 def _shown(value: object) -> str:
     if value in (None, {}):
         return "none"
+    if isinstance(value, tuple):
+        return ",".join(value)
     return value if isinstance(value, str) and re.fullmatch(r"[!-~]+", value) else json.dumps(value)

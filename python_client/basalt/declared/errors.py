@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..cli.usage import hint
 from ..errors import BasaltError
+from ..keys import hide_secrets
 
 __all__ = ["ConfigError", "Unfinished", "hint", "located"]
 
@@ -17,7 +18,8 @@ class ConfigError(BasaltError):
 
     def __init__(self, *lines: str) -> None:
         # They quote the file, whose text must not break a line or steer the terminal.
-        super().__init__(*(CONTROL.sub(lambda found: ascii(found[0])[1:-1], s) for s in lines))
+        shown = map(hide_secrets, lines)
+        super().__init__(*(CONTROL.sub(lambda found: ascii(found[0])[1:-1], s) for s in shown))
 
     def __str__(self) -> str:
         return "\n  ".join(self.args)

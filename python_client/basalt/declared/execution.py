@@ -3,15 +3,20 @@
 import contextlib
 import errno
 import json
+import uuid
 
 from ..errors import BasaltError, RpcError
+from ..keys import KIND_NAMES
+from . import precautions
 from .calls import Call, Daemon
-from .changes import Change, Plan
+from .changes import Action, Change, Plan
 from .errors import ConfigError, Unfinished
 from .finding import Finder, Outcome
-from .kinds import bdevs, target, volumes
+from .kinds import bdevs, keys, target, volumes
+from .setting import Setting
 
 REFUSALS_SHOWN = 10
+UNTOUCHED = "nothing was changed; mend the cause and apply again"
 
 
 def insist_on_sound(plan: Plan) -> None:
@@ -26,41 +31,82 @@ def insist_on_sound(plan: Plan) -> None:
 def carry_out(daemon: Daemon, plan: Plan) -> Outcome:
     """Stops at the first failure, puts back what it had removed only to replace, and raises."""
     insist_on_sound(plan)
+    _try_key_files(daemon, [each for each in plan.additions if _renews_key(each)])
     owed: dict[Change, None] = {}  # in the order of their removal
-    done, finder = 0, Finder(daemon)
+    made: list[Change] = []
+    finder = Finder(daemon)
     try:
+        for change in (each for each in plan.additions if each.first):
+            _make(daemon, change.calls)
+            made.append(change)
         for change in plan.removals:
-            if _supersedes(change):
+            if _supersedes(change) or change.last:
                 continue
             _make(daemon, _removal(change))
             if change.new:
                 owed[change] = None
             else:
-                done += 1
+                made.append(change)
         for change in (each for each in plan.additions if each.early):
             _make(daemon, change.calls)
             owed.pop(change, None)
-            done += 1
-        for change in plan.additions:
+            made.append(change)
+        for change in (each for each in plan.additions if not each.first):
             if change.early:
                 _insist_on_arrival(daemon, change)
                 continue
             # A missing namespace keeps its ID even from its successor.
             if _supersedes(change) and (change.cause or change.setting.kind is target.NAMESPACE):
                 _clear_the_way(daemon, change)
-            _make(daemon, finder.calls_for(change))
+            calls = finder.calls_for(change)
+            if _renews_key(change):
+                _make(daemon, calls[:1])
+                owed[change], calls = None, calls[1:]
+            _make(daemon, calls)
             owed.pop(change, None)
-            done += 1
+            made.append(change)
+        for change in (each for each in plan.removals if each.last):
+            _make(daemon, _removal(change))
+            made.append(change)
     except BasaltError as error:
         # A daemon that does not answer may still be at work on the call.
         refusal = _refusal(error)
         lines = [change.setting.explain(refusal or str(error))]
-        done -= len(finder.needless)
+        done = len(made) - len(finder.needless)
         lines += [f"made {done} of {len(plan.changes)} changes; mend the cause and apply again"]
-        lines += _put_back(daemon, list(reversed(owed))) if refusal else []
+        lines += _put_back(daemon, plan, made, list(reversed(owed))) if refusal else []
         untouched = refusal and not done and not owed and len(change.calls) <= 1
         raise Unfinished(*lines, changed=not untouched) from error
     return finder.outcome()
+
+
+def _renews_key(change: Change) -> bool:
+    return change.action is Action.UPDATE and change.setting.kind is keys.KEY
+
+
+def _try_key_files(daemon: Daemon, changes: list[Change]) -> None:
+    """Under other names. A key that is removed cannot be put back if its old file has gone."""
+    trials: dict[str, Setting] = {}
+    try:
+        for key in (change.setting for change in changes):
+            name = f"trial-{uuid.uuid4()}"
+            try:
+                _make(daemon, keys.KEY.create(key.values | {"name": name}))
+            except RpcError as error:
+                raise Unfinished(key.explain(error.message), UNTOUCHED, changed=False) from error
+            trials[name] = key
+        listed = {each["name"]: each for each in daemon.call("keyring_get_keys")} if trials else {}
+        for name, key in trials.items():
+            old, kind = listed.get(key.values["name"]), listed[name]["kind"]
+            if old and old["refcnt"] > 1 and old["kind"] != kind:
+                problem = (
+                    f"it is in use as {KIND_NAMES[old['kind']]}, and {key.values['path']} holds "
+                    f"{KIND_NAMES[kind]}"
+                )
+                raise Unfinished(key.explain(problem), UNTOUCHED, changed=False)
+    finally:
+        for name in trials:
+            _make(daemon, keys.KEY.remove({"name": name}))
 
 
 def _refusal(error: BasaltError) -> str | None:
@@ -114,18 +160,20 @@ def _removal(change: Change) -> list[Call]:
     return old.kind.remove(old.values)
 
 
-def _put_back(daemon: Daemon, changes: list[Change]) -> list[str]:
-    lost = []
+def _put_back(daemon: Daemon, plan: Plan, made: list[Change], changes: list[Change]) -> list[str]:
+    lost = {}
     for change in sorted(changes, key=lambda each: not each.early):
-        lost.append(change)
+        lost[change] = "could not be put back"
         with contextlib.suppress(BasaltError):
-            _make(daemon, change.undoing)
-            if change.undoing:
-                lost.pop()
+            if danger := precautions.danger_of_undoing(daemon, plan, made, change):
+                lost[change] = f"was not put back, since {danger}"
+            elif change.undoing:
+                _make(daemon, change.undoing)
+                del lost[change]
     lines = [
-        f"{change.setting.key} could not be put back"
+        f"{change.setting.key} {fate}"
         + "".join(f"; {method} {json.dumps(params)} would" for method, params in change.undoing)
-        for change in lost
+        for change, fate in lost.items()
     ]
     if restored := len(changes) - len(lost):
         lines.insert(0, f"put back as they were: {restored} that had been removed to be replaced")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from . import spelling
 from .calls import Values
 from .errors import ConfigError, located
-from .kinds import AMENDMENTS, KINDS, bdevs, options
+from .kinds import AMENDMENTS, KINDS, bdevs, controllers, options
 from .setting import Setting, Settings
 
 
@@ -58,7 +58,14 @@ def _amend(settings: Settings, statement: Statement) -> None:
     given = statement.values | {ours: statement.values[theirs] for theirs, ours in renamed}
     if "traddr" in given:
         spelling.tidy_address(given)
-    key = kind.key(given)
-    if key not in settings or settings[key].kind is not kind:
+    if kind is controllers.PATH:
+        key, altered = f"controller {given['name']}", controllers.paths_of(given["name"], settings)
+    else:
+        if given.get("nqn") == "discovery":
+            given["nqn"] = spelling.DISCOVERY_NQN
+        key = kind.key(given)
+        altered = [settings[key]] if key in settings and settings[key].kind is kind else []
+    if not altered:
         raise ConfigError(f"it alters {key}, so declare that too, with {kind.method}")
-    amend(settings[key].values, given)
+    for setting in altered:
+        amend(setting.values, given)

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..keys import SECRET
 from .errors import ConfigError
 
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -65,11 +66,15 @@ class Parameter(NamedTuple):
     def _shown(self, value: object) -> str:
         if isinstance(value, dict | list):
             return "a list" if isinstance(value, list) else "an object"
-        # It may be a key.
-        return "what is given" if self.must_be_off else f"{json.dumps(value, default=str):.80}"
+        return f"{json.dumps(value, default=str):.80}"
 
 
 def _check_text(name: str, text: str) -> None:
+    if SECRET.search(text):
+        raise ConfigError(
+            f"{name} holds a key itself; write it to a file, declare that with "
+            "keyring_file_add_key, and give the key's name"
+        )
     if len(text.encode(errors="replace")) > STRING_BYTES:
         raise ConfigError(f"{name} is longer than {STRING_BYTES} bytes; shorten it")
     if re.search("[\0\ud800-\udfff]", text):

@@ -1,11 +1,12 @@
 """Decides what becomes of each setting. It calls nothing that changes the daemon."""
 
-from . import foresight, review
+from . import foresight, precautions, protection, review, spdk_ports
+from .calls import Values
 from .changes import Action, Change, Plan
 from .declaration import declared_settings
 from .entries import FOREIGN_TUNING, Entry
 from .graph import Graph
-from .kinds import bdevs, controllers, target, volumes
+from .kinds import bdevs, controllers, keys, target, volumes
 from .scope import ADDING, Scope
 from .setting import Setting, Settings
 from .snapshot import Snapshot
@@ -15,6 +16,7 @@ def make_plan(actual: Snapshot, entries: list[Entry], scope: Scope = ADDING) -> 
     """Raises ConfigError for a mistake in the entries. What does not suit is in the plan."""
     wanted = declared_settings(entries, actual, resets=scope.resets)
     plan = _Planner(actual, wanted, scope).plan()
+    plan.notes += spdk_ports.warnings(entries)
     if foreign := sorted({entry.method for entry in entries} & FOREIGN_TUNING):
         plan.notes.insert(
             0, f"skipped the tuning of parts that only SPDK has: {', '.join(foreign)}"
@@ -45,7 +47,9 @@ class _Planner:
         plan.additions = self._changes_to(after.in_order()) if self._changes else []
         foresight.mark_unseen(plan, after)
         foresight.mark_early(plan, after, self._wanted)
+        precautions.arrange(plan, self._actual)
         review.check(plan, self._actual, after, self._scope)
+        protection.check(plan, self._actual, after.settings, self._scope)
         return plan
 
     def _changes_to(self, settings: list[Setting]) -> list[Change]:
@@ -72,12 +76,19 @@ class _Planner:
                 self._gone.add(old.key)
         elif pruned or new:
             self._prune(old)
-        elif lost and all(map(self._returns, lost)):
+        elif lost and all(map(self._returns, lost)) and not self._is_needless(old):
             self._compare(old, Setting(old.kind, old.own_values), lost, declared=False)
         elif lost:
             if old.kind.claims(old.values):
                 self._ask_consent(old, lost[0])
             self._remove(old, lost[0])
+
+    def _is_needless(self, old: Setting) -> bool:
+        """Whether it shows a host a namespace that comes back for all to see."""
+        if old.kind is not target.VIEWER:
+            return False
+        namespace = self._changes[target.NAMESPACE.key(old.values)].setting
+        return not namespace.values.get("no_auto_visible")
 
     def _ask_consent(self, old: Setting, need: str) -> None:
         if not self._scope.disturbs:
@@ -192,10 +203,12 @@ class _Planner:
             differences -= {"uuid", "nguid"} - old.values.keys()
         if kind is not old.kind:
             differences.add("kind")
-        if not differences and not lost:
+        rereads = kind is keys.KEY and self._scope.rereads
+        if not differences and not lost and not rereads:
             return
         if self._serves_other_data(old, new, differences, lost):
             self._renewed.add(old.key)
+            values = {n: old.values[n] for n in kind.guards if n in old.values} | values
             if not declared:
                 values = {n: v for n, v in values.items() if n not in ("uuid", "nguid", "eui64")}
         else:
@@ -206,14 +219,20 @@ class _Planner:
                 # A file that is half copied back must not be served under its old identifiers.
                 size = old.values["least_blocks"] * old.values["block_size"]
                 values["least_blocks"] = size // values["block_size"]
+        values.pop("reservations", None)  # the daemon's are newer than any file's
         made = Setting(kind, values, new.where)
-        in_place = not lost and not old.missing and kind is old.kind
+        in_place = not lost and not old.missing and kind is old.kind and self._suits_fellows(old)
         if in_place and (calls := kind.update(old.values, values, differences)):
-            self._changes[old.key] = Change(Action.UPDATE, old, made, differences, calls=calls)
+            change = Change(Action.UPDATE, old, made, differences, calls=calls)
+            self._changes[old.key] = change
+            if kind is keys.KEY:
+                change.cause, change.undoing = "its file read again", kind.create(old.values)
             if kind.disruptive:
                 self._gone.add(old.key)
             return
         self._gone.add(old.key)
+        if old.key not in self._renewed and not values.get("ptpl_file"):
+            values |= self._reservations(old)
         self._changes[old.key] = Change(
             Action.REPLACE,
             old,
@@ -222,7 +241,27 @@ class _Planner:
             cause=lost[0] if lost else "",
             calls=kind.create(values),
             undoing=[] if old.missing else old.kind.create(self._as_it_was(old)),
+            renewed=old.key in self._renewed,
         )
+
+    def _suits_fellows(self, old: Setting) -> bool:
+        """A path's keys can be changed in place only for all paths of its controller at once."""
+        if old.kind is not controllers.PATH:
+            return True
+        name, outcomes = old.values["name"], {}
+        for path in controllers.paths_of(name, self._actual.settings):
+            if path.key in self._wanted or not self._scope.prunes(path):
+                outcomes[path.key] = {} if self._scope.resets else path.values
+        for path in controllers.paths_of(name, self._wanted):
+            outcomes[path.key] = outcomes.get(path.key, {}) | path.values
+        return len({tuple(map(values.get, keys.DHCHAP)) for values in outcomes.values()}) <= 1
+
+    def _reservations(self, old: Setting) -> Values:
+        """As a value of the call that makes a namespace again. A ptpl_file takes their place."""
+        if old.kind is not target.NAMESPACE or old.values.get("ptpl_file"):
+            return {}
+        table = self._actual.reservations(old)
+        return {"reservations": table} if table else {}
 
     def _serves_other_data(
         self, old: Setting, new: Setting, differences: set[str], lost: list[str]
@@ -236,4 +275,5 @@ class _Planner:
         if old.kind is not target.NAMESPACE:
             return old.own_values
         # By then, another disk may have its bdev's name.
-        return old.own_values | {"bdev_uuid": self._actual.uuids.get(old.values["bdev_name"])}
+        disk = {"bdev_uuid": self._actual.uuids.get(old.values["bdev_name"])}
+        return old.own_values | disk | self._reservations(old)

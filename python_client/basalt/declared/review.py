@@ -3,17 +3,21 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ..cli.display import size
+from ..cli.display import size, some
 from . import foresight
 from .changes import Action, Change, Plan
 from .errors import hint
 from .graph import RANKS, Graph
-from .kinds import bdevs, controllers, target, volumes
+from .kinds import bdevs, controllers, keys, target, volumes
 from .parameter import UUID
 from .scope import Scope
 from .setting import Setting
 from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..types import Qpair
 
 
 def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
@@ -30,17 +34,13 @@ def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
     plan.notes += review.lingering_hosts()
     if review.expected:
         plan.notes.append(
-            f"{_some(list(review.expected))} cannot be seen yet, and must be found on a device"
+            f"{some(list(review.expected))} cannot be seen yet, and must be found on a device"
         )
     plan.notes += [
         f"{setting.key} is missing, and the daemon keeps trying it: {setting.missing.reason}"
         for setting in after.settings.values()
         if setting.missing
     ]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
 def _is_split(providers: list[Setting]) -> bool:
@@ -102,7 +102,7 @@ class _Review:
         return None
 
     def unfounded(self, setting: Setting) -> str | None:
-        for need in setting.kind.needs(setting.values):
+        for need in (*setting.kind.needs(setting.values), *keys.used_by(setting.values)):
             if problem := self._lack(need):
                 return f"it needs {need}, which {problem}"
         return setting.kind.objection(setting.values, self._after.settings)
@@ -228,14 +228,14 @@ class _Review:
         hosts: dict[str, set[str]] = defaultdict(set)
         for old in (change.old for change in self._plan.removals):
             if old and not old.missing and (nqn := old.values.get("nqn")):
-                queues = [q for q in self._actual.queues(nqn) if old.kind.serves(old.values, q)]
+                queues = [q for q in self._actual.queues(nqn) if self._serves(old, q)]
                 if queues:
                     losses[nqn].append(old)
                     hosts[nqn].update(queue["hostnqn"] for queue in queues)
         for nqn, lost in losses.items():
             first = min(reversed(lost), key=lambda setting: RANKS[setting.kind])
             what = first.key + (f" and {len(lost) - 1} more" if lost[1:] else "")
-            who = _some(sorted(hosts[nqn]))
+            who = some(sorted(hosts[nqn]))
             if self._scope.disturbs:
                 yield f"removing {what} cuts off {who}"
             else:
@@ -243,6 +243,12 @@ class _Review:
                     f"{what} must be removed for this, which would cut off {who}; "
                     f"disconnect them first, or give {self._scope.consent}"
                 )
+
+    def _serves(self, old: Setting, queue: "Qpair") -> bool:
+        if old.kind is target.NAMESPACE and old.values.get("no_auto_visible"):
+            viewer = target.VIEWER.key(old.values | {"host": queue["hostnqn"]})
+            return viewer in self._actual.settings
+        return old.kind.serves(old.values, queue)
 
     def lingering_hosts(self) -> Iterator[str]:
         for change in self._plan.additions:
@@ -256,6 +262,6 @@ class _Review:
                 )
                 if unlisted and not values["allow_any_host"]:
                     yield (
-                        f"{change.setting.key} no longer admits {_some(unlisted)}, "
+                        f"{change.setting.key} no longer admits {some(unlisted)}, "
                         "who will stay connected but cannot connect again"
                     )

@@ -16,6 +16,7 @@ class Scope:
     prunes: Callable[[Setting], bool] = _none
     # Which are named for deletion, data and all.
     deletes: Callable[[Setting], bool] = _none
+    rereads: bool = False  # each declared key is read from its file again
     resets: bool = False  # a left-out value returns to its default, instead of staying
     disturbs: bool = False  # connected hosts may lose what they use
     consent: str = "--prune"  # how the user allows that

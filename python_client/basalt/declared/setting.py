@@ -56,6 +56,7 @@ class Kind:
     subject: tuple[str, ...] = ()
     chosen: tuple[str, ...] = ()  # given as 0, these are the daemon's to choose
     incidental: tuple[str, ...] = ()  # these matter only while it is being made
+    guards: tuple[str, ...] = ()  # left out, these stay even if it comes to serve other data
     reference: str | None = None  # the value that holds a bdev's name or UUID
     repeatable: bool = False  # calling the method again changes it in place
     disruptive: bool = False  # what needs it must be remade when it changes, even in place

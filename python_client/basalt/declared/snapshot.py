@@ -13,7 +13,7 @@ from .setting import Missing, Setting
 from .signatures import METHODS
 
 if TYPE_CHECKING:
-    from ..types import Bdev, Qpair
+    from ..types import Bdev, Key, Qpair, Reservations
 
 ADDRESS = ("traddr", "trsvcid")
 
@@ -22,6 +22,7 @@ class Snapshot:
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._queues: dict[str, list[Qpair]] = {}
+        self._reservations: dict[str, dict[int, Reservations | None]] = {}
         if "framework_get_config" not in daemon.call("rpc_get_methods", {"current": True}):
             raise ConfigError("the daemon is waiting to be started; call framework_start_init")
         self.holdings = Holdings(daemon)
@@ -32,6 +33,8 @@ class Snapshot:
         }
         self.uuids = {name: bdev["uuid"] for name, bdev in self.bdevs.items()}
         self.names = {uuid: name for name, uuid in self.uuids.items()}
+        # With those that are removed, or missing, and still named.
+        self.keys: dict[str, Key] = {key["name"]: key for key in daemon.call("keyring_get_keys")}
         statements = list(self._statements())
         self.settings = fold(
             (setting_of(each, self.names) for each in statements if not amends(each)),
@@ -52,6 +55,19 @@ class Snapshot:
                 [] if absent else self._daemon.call("nvmf_subsystem_get_qpairs", {"nqn": nqn})
             )
         return self._queues[nqn]
+
+    def reservations(self, namespace: Setting) -> "Reservations | None":
+        """None unless a host is registered."""
+        nqn = namespace.values["nqn"]
+        table: Reservations | None = namespace.values.get("reservations")
+        if not namespace.missing:
+            if nqn not in self._reservations:
+                [subsystem] = self._daemon.call("nvmf_get_subsystems", {"nqn": nqn})
+                self._reservations[nqn] = {
+                    each["nsid"]: each.get("reservations") for each in subsystem["namespaces"]
+                }
+            table = self._reservations[nqn].get(namespace.values["nsid"])
+        return table if table and table["registrants"] else None
 
     def is_down(self, path: Setting) -> bool:
         [controller] = self._daemon.call("bdev_nvme_get_controllers", {"name": path.values["name"]})
@@ -108,7 +124,7 @@ class Snapshot:
 
     def _implied(self, setting: Setting) -> Iterator[str]:
         kind, values = setting.kind, setting.values
-        yield from {"least_blocks", "bdev_uuid"} & values.keys()
+        yield from {"least_blocks", "bdev_uuid", "reservations"} & values.keys()
         base = kind.reference and self.uuids.get(values[kind.reference], values.get("bdev_uuid"))
         if kind is target.NAMESPACE and "uuid" in values:
             if values["uuid"] == base:

@@ -45,8 +45,16 @@ def subsystem(nqn=NQN, **params):
     return call("nvmf_create_subsystem", nqn=nqn, **params)
 
 
-def host(name=HOST, nqn=NQN):
-    return call("nvmf_subsystem_add_host", nqn=nqn, host=name)
+def key(name, path):
+    return call("keyring_file_add_key", name=name, path=str(path))
+
+
+def host(name=HOST, nqn=NQN, **keys):
+    return call("nvmf_subsystem_add_host", nqn=nqn, host=name, **keys)
+
+
+def viewer(nsid, name=HOST, nqn=NQN):
+    return call("nvmf_ns_add_host", nqn=nqn, nsid=nsid, host=name)
 
 
 def namespace(bdev, nqn=NQN, **fields):

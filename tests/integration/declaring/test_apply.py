@@ -244,13 +244,6 @@ def test_a_mistake_anywhere_changes_nothing(apply, rpc, complaint):
     assert bdev_names(rpc) == []
 
 
-def test_a_key_is_refused_and_not_shown(apply):
-    keyed = call("nvmf_subsystem_add_host", nqn=NQN, host=HOST, dhchap_key="DHHC-1:00:hunter2:")
-    outcome = apply([subsystem(), keyed])
-    assert "no in-band authentication" in outcome.complaint
-    assert "hunter2" not in outcome.output + outcome.errors
-
-
 def test_names_cannot_steer_the_terminal(apply):
     name = "a\x1b[2J\nb"
     outcomes = [apply([ram_disk(name)]), apply([], "--prune"), apply([null(name)])]

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from ..calls import Values
 from ..setting import Kind
-from . import bdevs, controllers, options, target, volumes
+from . import bdevs, controllers, keys, options, target, volumes
 
 # Where nothing else decides, settings are made in this order and removed in the reverse.
 KINDS: dict[str, Kind] = {
     kind.method: kind
     for kind in (
         *options.KINDS,
+        keys.KEY,
         target.TRANSPORT,
         controllers.PATH,
         *bdevs.KINDS,
@@ -24,6 +25,7 @@ KINDS: dict[str, Kind] = {
         target.SUBSYSTEM,
         target.HOST,
         target.NAMESPACE,
+        target.VIEWER,
         target.LISTENER,
     )
 }
@@ -43,6 +45,8 @@ AMENDMENTS = {
         bdevs.DELAY, bdevs.set_latency, (("delay_bdev_name", "name"),)
     ),
     "nvmf_subsystem_allow_any_host": Amendment(target.SUBSYSTEM, dict.update),
+    "bdev_nvme_set_keys": Amendment(controllers.PATH, keys.set_keys),
+    "nvmf_subsystem_set_keys": Amendment(target.HOST, keys.set_keys),
     "nvmf_subsystem_set_ns_ana_group": Amendment(target.NAMESPACE, dict.update),
     "nvmf_subsystem_listener_set_ana_state": Amendment(target.LISTENER, target.set_ana_state),
 }

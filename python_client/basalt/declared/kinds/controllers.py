@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from ...keys import ROLES, named_by
 from .. import spelling
-from ..calls import Values
+from ..calls import Call, Values, call
 from ..errors import ConfigError
-from ..setting import Kind
+from ..setting import Kind, Setting, Settings
+from .keys import DHCHAP, KeyUser
 from .options import NVME
 
 FABRIC_ONLY = ("adrfam", "trsvcid", "subnqn", "hostnqn", "hostaddr", "hostsvcid")
@@ -25,9 +27,18 @@ def policy_of(path: Values) -> Values:
     return {ours: path[theirs] for theirs, ours in POLICY_NAMES.items() if theirs in path}
 
 
-class Path(Kind):
+def paths_of(controller: str, settings: Settings) -> list[Setting]:
+    return [s for s in settings.values() if s.kind is PATH and s.values["name"] == controller]
+
+
+class Path(KeyUser):
     def tidy(self, values: Values) -> None:
+        super().tidy(values)
         values["trtype"] = spelling.transport(values["trtype"], ("PCIe", *spelling.FABRICS))
+        if values["trtype"] == "PCIe" and named_by(values):
+            raise ConfigError("an SSD on PCIe takes no keys; leave them out")
+        if values["trtype"] == "RDMA" and values.get("psk"):
+            raise ConfigError("only TCP has TLS; leave out psk")
         if str(values.get("priority", "")).isdecimal():
             values["priority"] = str(int(values["priority"]))
         if values["trtype"] == "PCIe":
@@ -56,6 +67,7 @@ class Path(Kind):
 
     def follows(self, values: Values) -> Iterable[str]:
         """A daemon can attach to its own listener."""
+        yield from super().follows(values)
         if values["trtype"] != "PCIe":
             for host in (values["traddr"], WILDCARDS.get(values["traddr"], "")):
                 address = spelling.address_text(values | {"traddr": host})
@@ -66,6 +78,10 @@ class Path(Kind):
 
     def claims(self, values: Values) -> Iterable[str]:
         return [f"the SSD {values['traddr']}"] if values["trtype"] == "PCIe" else []
+
+    def update(self, old: Values, new: Values, changed: set[str]) -> list[Call] | None:
+        """The call reaches every path of the controller, so the planner checks the others."""
+        return [call("bdev_nvme_set_keys", new)] if changed <= set(DHCHAP) else None
 
 
 class Policy(Kind):
@@ -82,6 +98,7 @@ PATH = Path(
     "",
     "bdev_nvme_detach_controller",
     subject=("subnqn",),
+    guards=tuple(ROLES),
     # Once the controller is attached, its policy is compared and changed on each of its bdevs.
     incidental=("adrfam", "keep_trying", "multipath", *POLICY_NAMES),
 )

@@ -4,10 +4,16 @@ from dataclasses import dataclass, field
 
 from ..calls import Values
 from ..errors import ConfigError
+from ..parameter import Parameter
 from ..setting import Kind
 from ..spelling import DISCOVERY_NQN
 
 FILTERS = ("transport", "address", "svcid")
+# All that DH-HMAC-CHAP can use, which is what it may use at first.
+ALGORITHMS = {
+    "dhchap_digests": ("sha256", "sha384", "sha512"),
+    "dhchap_dhgroups": ("null", "ffdhe2048", "ffdhe3072", "ffdhe4096", "ffdhe6144", "ffdhe8192"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +23,19 @@ class Options(Kind):
     initial: Values = field(default_factory=dict)
 
 
-class TargetOptions(Options):
+class AuthenticationOptions(Options):
     def tidy(self, values: Values) -> None:
+        for name, choices in ALGORITHMS.items():
+            item = Parameter("enum", choices=choices)
+            # To YAML, the name of the group null is no text.
+            words = ("null" if each is None else each for each in values.pop(name, ()))
+            if given := {item.convert(f"each of {name}", word) for word in words}:
+                values[name] = tuple(choice for choice in choices if choice in given)
+
+
+class TargetOptions(AuthenticationOptions):
+    def tidy(self, values: Values) -> None:
+        super().tidy(values)
         if (text := values.get("discovery_filter", "match_any")) == "match_any":
             return
         words = {word.strip() for word in text.split(",")}
@@ -33,7 +50,7 @@ class TargetOptions(Options):
 LOG = Options("log_set_level", "log level")
 PRINTING = Options("log_set_print_level", "print level")
 SOCKETS = Options("sock_impl_set_options", "options of {impl_name} sockets")
-NVME = Options(
+NVME = AuthenticationOptions(
     "bdev_nvme_set_options",
     "NVMe options",
     disruptive=True,
@@ -53,7 +70,11 @@ NVME = Options(
         "policy": "active_passive",
         "selector": "round_robin",
         "min_io": 1,
+        **ALGORITHMS,
     },
+)
+TARGET = TargetOptions(
+    "nvmf_set_config", "target options", initial={"max_unadmitted": 4096, **ALGORITHMS}
 )
 DISCOVERY = Options(
     "nvmf_subsystem_allow_any_host",
@@ -67,7 +88,7 @@ KINDS = (
     SOCKETS,
     Options("bdev_set_options", "bdev options"),
     NVME,
-    TargetOptions("nvmf_set_config", "target options"),
+    TARGET,
     Options("nvmf_set_max_subsystems", "limit on subsystems"),
     DISCOVERY,
 )

@@ -1,5 +1,6 @@
 """Transports, subsystems and their parts, and referrals."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -7,7 +8,9 @@ from typing import TYPE_CHECKING
 from .. import spelling
 from ..calls import Call, Values, call
 from ..errors import ConfigError
+from ..parameter import Parameter
 from ..setting import Kind, Setting
+from .keys import KeyUser, same_path
 
 if TYPE_CHECKING:
     from ...types import Qpair
@@ -81,13 +84,31 @@ class Part(Kind):
         return [f"contents of {values['nqn']}"]
 
 
-class Host(Part):
+class OfHost(Part):
     def tidy(self, values: Values) -> None:
         super().tidy(values)
         values["host"] = spelling.nqn(values["host"])
 
     def serves(self, values: Values, queue: "Qpair") -> bool:
         return bool(queue["hostnqn"] == values["host"])
+
+
+class Host(KeyUser, OfHost):
+    def update(self, old: Values, new: Values, changed: set[str]) -> list[Call] | None:
+        psk = (new["psk"] or "") if "psk" in changed else None
+        return [call("nvmf_subsystem_set_keys", new | {"psk": psk})]
+
+
+class Viewer(OfHost):
+    """A host's sight of a namespace that has no_auto_visible."""
+
+    def needs(self, values: Values) -> Iterable[str]:
+        return [NAMESPACE.key(values)]
+
+    def objection(self, values: Values, world: Mapping[str, Setting]) -> str | None:
+        if world[NAMESPACE.key(values)].values.get("no_auto_visible"):
+            return None
+        return "its namespace is visible to every host; give that no_auto_visible"
 
 
 class Namespace(Part):
@@ -98,16 +119,31 @@ class Namespace(Part):
         for name, digits in (("nguid", 32), ("eui64", 16)):
             if name in values and (text := spelling.identifier(name, values.pop(name), digits)):
                 values[name] = text
+        if file := values.get("ptpl_file"):
+            if not file.startswith("/"):
+                raise ConfigError(f'ptpl_file "{file}" is relative; give it from /')
+            if "reservations" in values:
+                raise ConfigError("give ptpl_file or reservations, not both")
+        for each in values.get("reservations", {}).get("registrants", []):
+            if isinstance(each, dict) and "holder" in each:
+                each["holder"] = Parameter("bool").convert("a registrant's holder", each["holder"])
 
     def defaults(self, values: Values) -> Values:
-        return {"anagrpid": (values["nsid"] - 1) % ANA_GROUPS + 1}
+        group = (values["nsid"] - 1) % ANA_GROUPS + 1
+        return {"anagrpid": group, "no_auto_visible": False, "ptpl_file": None}
 
     def same(self, name: str, wanted: object, actual: object) -> bool:
+        if name == "ptpl_file":
+            return same_path(wanted, actual)
+        if name == "no_auto_visible":
+            return wanted == bool(actual)
         # Without ana_reporting the group has no effect, and is not reported.
         return wanted == actual or (name == "anagrpid" and actual is None)
 
     def claims(self, values: Values) -> Iterable[str]:
         yield f"bdev {values['bdev_name']}"
+        if values.get("ptpl_file"):
+            yield f"the file {posixpath.normpath(values['ptpl_file'])}"
         for name in ("uuid", "nguid", "eui64"):
             if name in values:
                 yield f"the {name} {values[name]} in {values['nqn']}"
@@ -127,12 +163,19 @@ class Listener(Part):
         spelling.tidy_address(values)
         if "ana_state" in values:
             values["ana_groups"] = {}
+        if values.pop("sock_impl", None) == "ssl":
+            values["secure_channel"] = True
+        if values.get("secure_channel") and values["trtype"] != "TCP":
+            raise ConfigError("only TCP has TLS; leave out secure_channel")
 
     def key(self, values: Values) -> str:
         return f"listener {spelling.address_text(values)} of {values['nqn']}"
 
     def defaults(self, values: Values) -> Values:
-        return {"ana_state": "optimized", "ana_groups": {}}
+        return {"ana_state": "optimized", "ana_groups": {}, "secure_channel": False}
+
+    def same(self, name: str, wanted: object, actual: object) -> bool:
+        return wanted == (bool(actual) if name == "secure_channel" else actual)
 
     def needs(self, values: Values) -> Iterable[str]:
         return [*super().needs(values), f"transport {values['trtype']}"]
@@ -160,6 +203,8 @@ class Listener(Part):
         return [*super().create(values), *_set_states(values, values.get("ana_groups", {}))]
 
     def update(self, old: Values, new: Values, changed: set[str]) -> list[Call] | None:
+        if "secure_channel" in changed:
+            return None
         if "ana_state" in changed:
             return _set_states(new, {0: new["ana_state"]} | new["ana_groups"])
         states = dict.fromkeys(old["ana_groups"], new["ana_state"]) | new["ana_groups"]
@@ -210,8 +255,12 @@ NAMESPACE = Namespace(
     "nvmf_subsystem_remove_ns",
     subject=("bdev_name",),
     chosen=("nsid", "anagrpid"),
-    incidental=("bdev_uuid",),
+    incidental=("bdev_uuid", "reservations"),
+    guards=("no_auto_visible", "ptpl_file"),
     reference="bdev_name",
+)
+VIEWER = Viewer(
+    "nvmf_ns_add_host", "host {host} of namespace {nsid} of {nqn}", "nvmf_ns_remove_host"
 )
 LISTENER = Listener("nvmf_subsystem_add_listener", "", "nvmf_subsystem_remove_listener")
 REFERRAL = Referral(

@@ -1,0 +1,24 @@
+"""Calls name keys, and files hold them. A key's own text must reach no message."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# The parameters that name a key, and the kind of key that each takes.
+ROLES = {"psk": "tls", "dhchap_key": "dhchap", "dhchap_ctrlr_key": "dhchap"}
+KIND_NAMES = {"tls": "a TLS key", "dhchap": "a DH-HMAC-CHAP key"}
+SECRET = re.compile(r"(DHHC|NVMeTLSkey)-1:[\w:+/=]+")
+
+
+def hide_secrets(text: str) -> str:
+    return SECRET.sub(r"\1-1:***", text)
+
+
+def bare(name: str) -> str:
+    """SPDK lets a key's name begin with that of its keyring, which is empty, and a colon."""
+    return name.lstrip(":")
+
+
+def named_by(params: Mapping[str, Any]) -> dict[str, str]:
+    """The names of the keys of a host or a path, by their parameters."""
+    return {role: params[role] for role in ROLES if params.get(role)}
