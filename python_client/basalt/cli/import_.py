@@ -1,8 +1,11 @@
 """import, which converts another target's configuration."""
 
+import os
+
 from .. import importing
+from ..importing import key_files
 from . import config_file
-from .display import printable
+from .display import counted, printable
 from .options import DECLARING_COMMANDS
 from .output import print_json, warn
 from .session import Session
@@ -13,9 +16,24 @@ def run(session: Session, words: list[str]) -> None:
     example = "import /etc/nvmet/config.json > basalt.json"
     parser = subcommand_parser("import", DECLARING_COMMANDS["import"], example)
     parser.add_argument(
-        "file", help="What nvmetcli saves, or SPDK's INI file; - for standard input."
+        "file", help="What nvmetcli saves, or SPDK's JSON or INI file; - for standard input."
     )
-    draft = importing.convert(*config_file.named_file(session, parser, parser.parse(words).file))
+    parser.add_argument(
+        "--key-dir",
+        metavar="FOLDER",
+        help="Write the hosts' keys to files there. "
+        f"Without it none is written, and the result looks for them in {key_files.USUAL_FOLDER}.",
+    )
+    given = parser.parse(words)
+    folder = os.path.abspath(given.key_dir or key_files.USUAL_FOLDER)
+    draft = importing.convert(*config_file.named_file(session, parser, given.file), folder)
+    if draft.secrets:
+        files = counted(len(draft.secrets), "key file")
+        if given.key_dir and not session.options.dry_run:
+            key_files.write(folder, draft.secrets)
+            draft.note(folder, f"wrote {files}; the daemon's user must own each")
+        else:
+            draft.note(folder, f"apply needs {files} here; give --key-dir {folder} to write them")
     print_json(draft.document())
     for note in draft.notes:
         warn(f"note: {printable(note)}")

@@ -14,7 +14,7 @@ CONFIG_COMMANDS = {
 }
 DECLARING_COMMANDS = {
     "apply": "Make only the changes that bring the daemon to a configuration in JSON or YAML.",
-    "import": "Print the configuration for a kernel target's JSON or an old SPDK INI file.",
+    "import": "Print the configuration for a kernel target's JSON, or SPDK's JSON or INI file.",
 }
 WATCHING_COMMANDS = {
     "status": "Draw the subsystems and their hosts, the stores, and what is missing.",
@@ -22,7 +22,7 @@ WATCHING_COMMANDS = {
     "top": "Show the busiest devices and hosts, and the load of each reactor, as they change.",
 }
 HOST_COMMANDS = {
-    "doctor": "Check this machine's settings, and say what to change.",
+    "doctor": "Check this machine's settings and the daemon's keys, and say what to change.",
     "gateway": "Serve JSON-RPC and Prometheus metrics over HTTP or HTTPS.",
     "gen_nvme": "Print a configuration that attaches the NVMe controllers bound for user space.",
 }

@@ -1,15 +1,18 @@
 """Converts another target's configuration. It never widens access, and notes all that it drops."""
 
 from ..declared import documents
-from . import nvmet, spdk_ini
+from . import key_files, nvmet, spdk_ini, spdk_json
 from .draft import Draft
 
-__all__ = ["Draft", "convert"]
+__all__ = ["Draft", "convert", "key_files"]
 
 
-def convert(name: str, data: bytes) -> Draft:
-    """From the bytes of nvmetcli's JSON or of SPDK's INI file. Raises ConfigError."""
+def convert(name: str, data: bytes, key_folder: str = key_files.USUAL_FOLDER) -> Draft:
+    """From the bytes of nvmetcli's JSON, or of SPDK's JSON or INI file. Raises ConfigError."""
     text = documents.decode(name, data)
-    if text.lstrip().startswith("{"):
-        return nvmet.convert(name, documents.parse_json(name, text))
-    return spdk_ini.convert(name, text)
+    if not text.lstrip().startswith("{"):
+        return spdk_ini.convert(name, text)
+    document = documents.parse_json(name, text)
+    if spdk_json.is_saved_config(document):
+        return spdk_json.convert(name, document)
+    return nvmet.convert(name, document, key_folder)

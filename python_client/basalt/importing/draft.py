@@ -12,13 +12,18 @@ MOST_NAMESPACES = METHODS["nvmf_create_subsystem"]["max_namespaces"].range[1]
 
 
 class Draft:
-    def __init__(self) -> None:
+    def __init__(self, finished: dict[str, Any] | None = None) -> None:
+        self._finished = finished
+        # By the names of their files, which the document holds in their place.
+        self.secrets: dict[str, str] = {}
         self.notes: list[str] = []
-        self._sections: dict[str, list[dict[str, Any]]] = {"bdev": [], "nvmf": []}
+        self._sections: dict[str, list[dict[str, Any]]] = {"keyring": [], "bdev": [], "nvmf": []}
         self._made: set[str] = set()
         self._claimed: dict[str, str] = {}
 
     def document(self) -> dict[str, Any]:
+        if self._finished is not None:
+            return self._finished
         sections = self._sections.items()
         return {"subsystems": [{"subsystem": name, "config": calls} for name, calls in sections]}
 
@@ -64,7 +69,7 @@ class Draft:
         if key in self._made:
             raise ConfigError(f"there is a {key} already")
         for need in kind.needs(values):
-            if need != options.NVME.title and not self.has(need):
+            if need not in (options.NVME.title, options.DISCOVERY.title) and not self.has(need):
                 raise ConfigError(f"it needs {need}, which was not carried over")
         for claim in claims:
             if claim in self._claimed:

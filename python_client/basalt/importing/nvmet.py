@@ -7,8 +7,10 @@ from typing import NamedTuple
 from ..declared import spelling
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
+from ..declared.kinds import target
 from .draft import MOST_NAMESPACES, Draft, address, room_for
 from .nvmet_file import Node
+from .nvmet_keys import HostKeys
 
 DEFAULT_GROUP = 1
 FILE_BLOCK_SIZE = 4096
@@ -24,7 +26,8 @@ ANA_STATES = {
 
 class Port(NamedTuple):
     where: str
-    address: Values
+    address: Values  # with secure_channel, if it requires TLS
+    has_tls: bool
     nqns: list[str]
     states: dict[int, str]  # by ANA group
 
@@ -35,14 +38,12 @@ class Namespace(NamedTuple):
     group: int
 
 
-def convert(name: str, document: object) -> Draft:
+def convert(name: str, document: object, key_folder: str) -> Draft:
     root = Node(name, document)
     subsystems, ports, hosts = map(root.children, ("subsystems", "ports", "hosts"))
-    if any("subsystem" in subsystem.unread() for subsystem in subsystems):
-        raise ConfigError(f"{name} needs no import; give it to rpc.py apply as it is")
     if not isinstance(document, dict) or not document.keys() & {"subsystems", "ports", "hosts"}:
         raise ConfigError(f'{name} has neither "subsystems" nor "ports"; save it with nvmetcli')
-    converter = _Converter(hosts)
+    converter = _Converter(hosts, key_folder)
     converter.add_ports(name, ports)
     for subsystem in subsystems:
         converter.add_subsystem(subsystem)
@@ -51,14 +52,12 @@ def convert(name: str, document: object) -> Draft:
 
 
 class _Converter:
-    def __init__(self, hosts: list[Node]) -> None:
+    def __init__(self, hosts: list[Node], key_folder: str) -> None:
         self.draft = Draft()
         self._ports: list[Port] = []
         self._nqns: set[str] = set()
         self._gains_nguid = False
-        self._hosts_with_keys = {
-            host.text("nqn", None) for host in hosts if any("key" in key for key in host.unread())
-        }
+        self._keys = HostKeys(self.draft, hosts, key_folder)
 
     def finish(self, root: Node) -> None:
         for port in self._ports:
@@ -68,6 +67,7 @@ class _Converter:
             for nqn in sorted(set(port.nqns) - self._nqns):
                 self.draft.leave_out(port.where, f"subsystem {nqn}", "the file does not define it")
         self._note_unread(root)
+        self._keys.finish(root.where)
         if self._gains_nguid:
             self.draft.note(
                 root.where,
@@ -83,12 +83,10 @@ class _Converter:
         options: dict[str, dict[str, int]] = {}  # by transport
         referrals = []
         for node in nodes:
-            if not (place := self._served_address(node)):
+            if not (port := self._port(node)):
                 continue
-            self._ports.append(
-                Port(node.where, place, node.names("subsystems"), self._states(node))
-            )
-            largest = options.setdefault(place["trtype"], dict.fromkeys(PORT_OPTIONS, -1))
+            self._ports.append(port)
+            largest = options.setdefault(port.address["trtype"], dict.fromkeys(PORT_OPTIONS, -1))
             for key in PORT_OPTIONS:
                 largest[key] = max(largest[key], node.number(key, -1))
             referrals += node.children("referrals")
@@ -110,7 +108,7 @@ class _Converter:
                 values |= self.draft.option(name, key, method, PORT_OPTIONS[key], number)
         self.draft.add(name, f"transport {trtype}", method, values)
 
-    def _served_address(self, node: Node) -> Values | None:
+    def _port(self, node: Node) -> Port | None:
         place = _address(node)
         requirement, tls = node.text("addr.treq"), node.text("addr.tsas").startswith("tls")
         if place["trtype"] not in spelling.FABRICS:
@@ -120,12 +118,13 @@ class _Converter:
             )
             return None
         if requirement == "required" or (tls and requirement != "not required"):
-            reason = "it requires TLS, which Basalt lacks; to serve it in the clear, add listeners"
-            self.draft.leave_out(node.where, f"the port {spelling.address_text(place)}", reason)
-            return None
-        if tls:
-            self.draft.leave_out(node.where, "TLS", "hosts can connect only in the clear")
-        return place
+            if place["trtype"] != "TCP":
+                what = f"the port {spelling.address_text(place)}"
+                reason = "it requires a secure channel, and only TCP has one"
+                self.draft.leave_out(node.where, what, reason)
+                return None
+            place["secure_channel"] = tls = True
+        return Port(node.where, place, tls, node.names("subsystems"), self._states(node))
 
     def _states(self, port: Node) -> dict[int, str]:
         states = {DEFAULT_GROUP: "optimized"}
@@ -172,8 +171,14 @@ class _Converter:
             return
         if not values["serial_number"]:
             self.draft.note(node.where, f"{nqn} has no serial number, so hosts will see a new one")
+        uses_tls = any(port.has_tls for port in self._ports if nqn in port.nqns)
         for host in hosts:
-            self._add_host(node.where, nqn, host)
+            self._add_host(node.where, nqn, host, uses_tls)
+        if uses_tls and not hosts:
+            self.draft.note(
+                node.where,
+                f"{nqn} lists no host, and only a listed one can use TLS; add each with its psk",
+            )
         groups = {each.group for each in namespaces if self._add_namespace(nqn, each)}
         for port in self._ports:
             if nqn in port.nqns:
@@ -183,13 +188,18 @@ class _Converter:
             self.draft.leave_out(node.where, "the passthru controller", reason)
         self._note_unread(node)
 
-    def _add_host(self, where: str, nqn: str, host: str) -> None:
-        if host in self._hosts_with_keys:
-            reason = "it has a key, which Basalt cannot check; to admit it by its NQN alone, add it"
-            self.draft.leave_out(where, f"host {host}", reason)
-        else:
-            values = {"nqn": nqn, "host": host}
-            self.draft.add(where, f"host {host}", "nvmf_subsystem_add_host", values)
+    def _add_host(self, where: str, nqn: str, host: str, uses_tls: bool) -> None:
+        try:
+            keys = self._keys.declare(where, spelling.nqn(host), uses_tls=uses_tls)
+        except ConfigError as error:
+            self.draft.leave_out(where, f"host {host}", error)
+            return
+        values = {"nqn": nqn, "host": host, **keys}
+        self.draft.add(where, f"host {host}", "nvmf_subsystem_add_host", values)
+        # Discovery over TLS looks for the key among its own hosts.
+        values = {"nqn": spelling.DISCOVERY_NQN, "host": host, "psk": keys.get("psk")}
+        if uses_tls and not self.draft.has(target.HOST.key(values)):
+            self.draft.add(where, f"discovery for {host}", "nvmf_subsystem_add_host", values)
 
     def _add_namespace(self, nqn: str, namespace: Namespace) -> bool:
         node, nsid, group = namespace
@@ -211,6 +221,7 @@ class _Converter:
         if "uuid" not in values:
             self.draft.note(node.where, f"{what} has no UUID, so hosts will see a new one")
         self._gains_nguid |= "nguid" not in values
+        node.text("resv.enable")  # Basalt always offers reservations
         self._note_unread(node)
         return self.draft.add(node.where, what, "nvmf_subsystem_add_ns", values)
 

@@ -57,6 +57,10 @@ class Node:
         items = enumerate(self._list(key))
         return [Node(f"{self.where}{joint}{key}[{index}]", item) for index, item in items]
 
+    def mentions(self, word: str) -> bool:
+        """Whether it is in an unread key, even one that is not set."""
+        return any(word in key for key in self._unread)
+
     def unread(self) -> Iterator[str]:
         """The keys alone, since a value may be a secret."""
         for key, value in self._unread.items():

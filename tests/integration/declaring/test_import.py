@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from pathlib import Path
 
 import pytest
 from declarations import HOST, NQN, UUID, namespaces_of
@@ -11,6 +12,7 @@ from keeper import connect_status
 from support import nvme
 from support.builds import ROOT
 from support.daemon import free_port
+from support.keys import Key
 
 KERNEL = (ROOT / "tests" / "samples" / "nvmetcli.json").read_text()
 SPDK = (ROOT / "tests" / "samples" / "spdk-18.04.conf").read_text()
@@ -59,6 +61,7 @@ def test_the_kernel_target_sample(move, image):
         f"namespace 20 of {WEB}",
         "attr.version",
     ]
+    assert "nvmetcli may not save them" in notes
     assert (namespaces_of(rpc, OPEN), namespaces_of(rpc, WEB)) == ({1: "nullb0"}, {10: "nvme0n1"})
     [web] = rpc.nvmf_get_subsystems(nqn=WEB)
     assert (web["serial_number"], web["model_number"]) == ("WEB0001", "Linux")
@@ -176,16 +179,53 @@ def test_a_recent_kernel_with_two_paths(move, image):
     }
 
 
-def test_access_is_never_widened(convert):
-    source = json.loads(KERNEL)
-    source["hosts"][0]["dhchap"] = {"key": "DHHC-1:00:hunter2:"}
+def test_keys_go_to_files_and_tls_to_listeners(rpc_py, start_daemon, apply_to, image, tmp_path):
+    port, folder, daemon = free_port(), tmp_path / "keys", start_daemon()
+    chap, psk = [Key.chap("host"), Key.chap("controller")], Key.tls("host")
+    text = re.sub(r"/dev/(\w+)", lambda found: str(image(found[1])), KERNEL)
+    source = json.loads(text.replace("4420", str(port)))
+    secrets = {"key": chap[0].text, "ctrl_key": chap[1].text}
+    source["hosts"][0]["dhchap"] = secrets | {"hash": "hmac(sha256)", "dhgroup": "ffdhe2048"}
     source["ports"][0]["addr"] |= {"treq": "required", "tsas": "tls1.3"}
+    unwritten = rpc_py("import", "-", stdin=json.dumps(source))
+    assert "apply needs 2 key files here; give --key-dir" in unwritten.errors
+    for _ in range(2):
+        outcome = rpc_py("import", "-", "--key-dir", folder, stdin=json.dumps(source))
+    assert "dhchap.dhgroup" in left_out(outcome.errors)
+    assert f"{OPEN} lists no host" in outcome.errors
+    assert not any(key.encoded in str([outcome, unwritten]) for key in chap)
+
+    assert "No such file" in apply_to(daemon, outcome.output).complaint
+    assert daemon.rpc.nvmf_get_transports() == []
+    psk.write(Path(re.search(r"write it to (\S+)", outcome.errors)[1]))
+    assert apply_to(daemon, outcome.output).changes
+    with pytest.raises(nvme.Closed):
+        connect_status(port, OPEN)
+    secured = {"keys": chap, "psk": nvme.tls.derive(psk, HOST, WEB)}
+    with nvme.Controller(("127.0.0.1", port), WEB, host_nqn=HOST, **secured) as web1:
+        assert web1.admin.must_authenticate and web1.active_namespaces() == [10]
+    finder = {"host_nqn": HOST, "psk": nvme.tls.derive(psk, HOST, nvme.DISCOVERY_NQN)}
+    nvme.Controller(("127.0.0.1", port), nvme.DISCOVERY_NQN, **finder).close()
+
+    source["hosts"][0]["dhchap"]["key"] = chap[1].text
+    clash = rpc_py("import", "-", "--key-dir", folder, stdin=json.dumps(source))
+    assert "does not hold this key" in clash.complaint and clash.output == ""
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"dhchap_key": "hunter2"}, {"dhchap": {"ctrl_key": "DHHC-1:00:hunter2:"}}, {"key": "hunter2"}],
+)
+def test_access_is_never_widened(convert, keys):
+    source = json.loads(KERNEL)
+    source["hosts"][0] |= keys
+    source["ports"][0]["addr"] |= {"trtype": "rdma", "treq": "required"}
     source["subsystems"][1]["attr"]["allow_any_host"] = "1"
     outcome = convert(source)
     assert params_of(outcome, "nvmf_subsystem_add_host") == []
     assert params_of(outcome, "nvmf_subsystem_add_listener") == []
     assert not params_of(outcome, "nvmf_create_subsystem")[1]["allow_any_host"]
-    dropped = {"the port TCP 127.0.0.1:4420", "allow_any_host", f"host {HOST}"}
+    dropped = {"the port RDMA 127.0.0.1:4420", "allow_any_host", f"host {HOST}"}
     assert dropped < set(left_out(outcome.errors))
     assert "hunter2" not in outcome.output + outcome.errors
 
@@ -206,7 +246,7 @@ def test_what_only_the_kernel_takes_is_noted(convert):
 BAD_FILES = {
     "is empty": "",
     ":1: expected a [Section]": "NQN x",
-    "needs no import": '{"subsystems": [{"subsystem": "bdev", "config": []}]}',
+    "a key itself": '{"subsystems": [{"subsystem": "DHHC-1:00:hunter2:", "config": []}]}',
     "save it with nvmetcli": "{}",
     "invalid JSON": KERNEL[:300],
     ":18: " + '"127.0.0.1" lacks a port': SPDK.replace(":4421", ""),
