@@ -14,10 +14,12 @@ from operating.operator_tools import PASSWORD, USER, HttpGateway
 from support import nvme
 from support.builds import ROOT
 from support.daemon import free_port
+from support.keys import Key
 
 PYTHON = "/usr/bin/python3"
 COLLECTIONS = ROOT / "python_client"
-MODULES = ["bdev", "config", "facts", "rate_limits", "store", "subsystem", "transport", "volume"]
+MODULES = ["authentication", "bdev", "config", "facts", "key"]
+MODULES += ["rate_limits", "store", "subsystem", "transport", "volume"]
 PACKAGE = "ansible_collections.basalt.storage.plugins.modules"
 
 
@@ -120,7 +122,8 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
     (systemd / "journal.py").write_text(
         f"send = sendv = lambda *a, **k: print(a, k, file=open({str(journal)!r}, 'a'), flush=True)"
     )
-    keyed = call("nvmf_subsystem_add_host", nqn=NQN, host=HOST, dhchap_key=f"{PASSWORD}key")
+    secret = Key.chap("mistaken for its name")
+    keyed = call("nvmf_subsystem_add_host", nqn=NQN, host=HOST, dhchap_key=secret.text)
     with closing(HttpGateway(shared_daemon.socket)) as gateway:
         login = {"socket": gateway.url, "user": USER, "password": PASSWORD}
         disk = {"name": "Null0", "type": "null", "size": "1M"}
@@ -132,7 +135,7 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
         failing = [
             {"basalt.storage.facts": login | {"password": f"{PASSWORD}x"}},
             {"basalt.storage.config": direct | {"config": document([keyed])}},
-            {"basalt.storage.config": direct | {"config": f"- psk: {PASSWORD}\n\t"}},
+            {"basalt.storage.config": direct | {"config": f"- psk: {Key.tls('bare').encoded}\n\t"}},
         ]
         tasks += [each | {"ignore_errors": True} for each in failing]
         playbook = tmp_path / "secrets.yml"
@@ -140,13 +143,14 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
         output, changed = play(playbook, "-vvv", "--diff")
     assert (changed, "ignored=3" in output, bdev_names(shared_daemon.rpc)) == (1, True, ["Null0"])
     assert output.count('"module_args"') == journal.read_text().count("Invoked with") == 5
-    assert PASSWORD not in output + journal.read_text()
+    for hidden in (PASSWORD, secret.encoded, Key.tls("bare").encoded):
+        assert hidden not in output + journal.read_text()
 
 
 def test_ansible_doc_describes_the_options_that_each_module_takes(run):
     names = [f"basalt.storage.{module}" for module in MODULES]
     shown = run("ansible-doc", *names)
-    assert (shown.returncode, shown.stderr, shown.stdout.count("\nEXAMPLES:")) == (0, "", 8)
+    assert (shown.returncode, shown.stderr, shown.stdout.count("\nEXAMPLES:")) == (0, "", 10)
     documented = json.loads(run("ansible-doc", "--json", *names).stdout)
     script = f"""
 import importlib, json
@@ -209,6 +213,41 @@ def test_a_subsystem_and_its_lists(converge, task, rpc):
     converge("subsystem", nqn=NQN, state="absent", force=True)
     converge("subsystem", nqn="discovery", listeners=place)
     assert (len(rpc.nvmf_get_subsystems()), bdev_names(rpc)) == (1, ["A", "B"])
+
+
+def test_keys_and_what_they_protect(converge, task, rpc, tmp_path):
+    chap, psk, port = Key.chap("chap"), Key.tls("psk"), free_port()
+    converge("key", name="web1", path=Key.chap("old").write(tmp_path / "web1"))
+    psk.add(rpc, tmp_path, "tls")
+    rpc.call(**null())
+    keys, place = {"psk": "tls", "dhchap_key": "web1"}, {"traddr": "127.0.0.1", "trsvcid": port}
+    made = converge(
+        "subsystem",
+        nqn=NQN,
+        namespaces=[{"bdev_name": "Null0", "hosts": [HOST, f"{HOST}0"]}],
+        listeners=[place | {"secure_channel": True}],
+        hosts=[{"nqn": HOST, **keys}],
+    )
+    assert f"host {HOST} of {NQN}\n  psk tls\n  dhchap_key web1\n" in made["diff"]["after"]
+    fewer = task("subsystem", nqn=NQN, namespaces=[{"bdev_name": "Null0", "hosts": [HOST]}])
+    assert fewer["changes"] == [f"-  host {HOST}0 of namespace 1 of {NQN}"]
+    assert task("key", name="web1", path=chap.write(tmp_path / "web1"), reread=True)["changed"]
+    secured = {"keys": [chap], "psk": nvme.tls.derive(psk, HOST, NQN)}
+    with nvme.Controller(("127.0.0.1", port), NQN, host_nqn=HOST, **secured) as host:
+        assert host.active_namespaces() == [1]
+    path = place | {"trtype": "tcp", "subnqn": NQN, "hostnqn": HOST}
+    assert task("bdev", name="Nvme0", type="nvme", paths=[path], **keys)["changed"]
+    assert "or give force: true" in task("key", name="web1", state="absent")["msg"]
+    assert "no new connection" in task("key", name="web1", state="absent", force=True)["notes"][0]
+
+
+def test_the_algorithms_of_authentication(task, start_daemon):
+    options = {"socket": str(start_daemon().socket), "dhchap_digests": ["sha512", "sha384"]}
+    assert task("authentication", **options)["changes"] == [
+        "~  target options: dhchap_digests sha256,sha384,sha512 -> sha384,sha512"
+    ]
+    assert not task("authentication", **options)["changed"]
+    assert task("authentication", check=True, side="initiator", **options)["changed"]
 
 
 def test_a_whole_configuration_and_the_facts(converge, task, rpc, tmp_path):

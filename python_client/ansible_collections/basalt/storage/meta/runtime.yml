@@ -1,3 +1,3 @@
 requires_ansible: ">=2.14.0"
 action_groups:
-  all: [bdev, config, facts, rate_limits, store, subsystem, transport, volume]
+  all: [authentication, bdev, config, facts, key, rate_limits, store, subsystem, transport, volume]

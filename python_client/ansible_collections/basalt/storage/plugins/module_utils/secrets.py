@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-KEY_NAME = r"psk|dhchap_\w*key"
+KEY_OPTION = r"psk|dhchap_\w*key"
+# Such an option holds a key's name, which results must show. This is a key put there by mistake.
+BARE_KEY = r"(?:[A-Za-z0-9+/]{43,}={0,2}|[0-9A-Fa-f]{32,})(?![\w.-])"
 URL_PASSWORD = re.compile(r"^(?:\w+://)?[^/:\s]*:(?!//)(.+)@")
 SECRETS_IN_TEXT = [
-    re.compile(rf"""\b(?:{KEY_NAME})["']?\s*[:=]\s*["']?([^\s"',}}]+)"""),
+    re.compile(rf"""\b(?:{KEY_OPTION})["']?\s*[:=]\s*["']?({BARE_KEY})"""),
     re.compile(r"((?:DHHC|NVMeTLSkey)-1:[\w:+/=]+)"),
 ]
 
@@ -16,7 +18,7 @@ SECRETS_IN_TEXT = [
 def secrets_in(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for name, member in value.items():
-            if re.fullmatch(KEY_NAME, name) and member:
+            if re.fullmatch(KEY_OPTION, name) and re.match(BARE_KEY, str(member)):
                 yield str(member)
             elif name == "socket":
                 yield from URL_PASSWORD.findall(str(member))

@@ -57,6 +57,17 @@ options:
         C(trsvcid) and C(subnqn).
     type: list
     elements: dict
+  psk:
+    description: For C(nvme), the name of the key with which each path uses TLS; C("") for none.
+    type: raw
+  dhchap_key:
+    description:
+      - For C(nvme), the name of the key with which the daemon proves itself; C("") for none.
+      - It is changed, like I(dhchap_ctrlr_key), without detaching the controller.
+    type: raw
+  dhchap_ctrlr_key:
+    description: For C(nvme), the name of the key with which the target must prove itself in turn.
+    type: raw
   options:
     description: Further parameters of the method that creates it, or of each path.
     type: dict
@@ -94,6 +105,7 @@ notes:
   elements: str
 """
 
+KEYS = ("psk", "dhchap_key", "dhchap_ctrlr_key")
 OPTIONS = {
     "name": {**TEXT, "required": True},
     "state": STATE,
@@ -106,6 +118,7 @@ OPTIONS = {
     "readonly": {"type": "bool"},
     "base": TEXT,
     "paths": {"type": "list", "elements": "dict"},
+    **dict.fromkeys(KEYS, TEXT),
     "options": {"type": "dict"},
     "force": SWITCH,
 }
@@ -158,6 +171,8 @@ def misfit(options: Options) -> str | None:
             return f"type {type_} needs {source}"
         if source != SOURCES[type_] and options[source] is not None:
             return f"type {type_} takes no {source}"
+    if type_ != "nvme" and (keys := given(options, *KEYS)):
+        return f"type {type_} takes no {' or '.join(keys)}"
     if type_ == "error" and options["name"] != f"EE_{options['base']}":
         return f"an error bdev is named after its base; give name: EE_{options['base']}"
     if (options["size"] or 0) % (block_size := options["block_size"] or SECTOR):
@@ -167,7 +182,7 @@ def misfit(options: Options) -> str | None:
 
 def calls(options: Options) -> list[Call]:
     type_ = options["type"]
-    params = given(options, "name", "filename", "block_size", "uuid", "readonly")
+    params = given(options, "name", "filename", "block_size", "uuid", "readonly", *KEYS)
     params = {**(options["options"] or {}), **params}
     if type_ == "nvme":
         paths = enumerate(options["paths"])

@@ -22,6 +22,10 @@ options:
       - Stored data is never destroyed, so RAM disks, stores and volumes are kept.
     type: bool
     default: false
+  reread_keys:
+    description: Have the daemon read each declared key from its file again.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -44,7 +48,12 @@ notes:
   elements: str
 """
 
-OPTIONS = {"config": {"type": "raw"}, "path": {"type": "path"}, "prune": SWITCH}
+OPTIONS = {
+    "config": {"type": "raw"},
+    "path": {"type": "path"},
+    "prune": SWITCH,
+    "reread_keys": SWITCH,
+}
 
 
 def declare(options: Options, actual: object) -> Declaration:
@@ -60,7 +69,8 @@ def declare(options: Options, actual: object) -> Declaration:
     else:
         entries = declared.entries_of("config", config)
     scope = declared.PRUNING if options["prune"] else declared.ADDING
-    return Declaration(entries, {**vars(scope), "consent": "prune: true"})
+    own = {"consent": "prune: true", "rereads": options["reread_keys"]}
+    return Declaration(entries, vars(scope) | own)
 
 
 if __name__ == "__main__":

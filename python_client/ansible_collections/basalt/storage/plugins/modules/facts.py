@@ -45,6 +45,9 @@ ansible_facts:
     controllers:
       description: What C(bdev_nvme_get_controllers) returns.
       type: list
+    keyring:
+      description: What C(keyring_get_keys) returns, which has no secret.
+      type: list
     transports:
       description: What C(nvmf_get_transports) returns.
       type: list
@@ -73,6 +76,7 @@ def gather(daemon: Any) -> dict[str, Any]:
         "volumes": daemon.bdev_lvol_get_lvols(),
         "store_status": daemon.bdev_lvol_get_status(),
         "controllers": daemon.bdev_nvme_get_controllers(),
+        "keyring": daemon.keyring_get_keys(),
         "transports": daemon.nvmf_get_transports(),
         "subsystems": [
             {**subsystem, "connected_hosts": connected.get(subsystem["nqn"], [])}

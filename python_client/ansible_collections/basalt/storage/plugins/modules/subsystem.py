@@ -70,6 +70,16 @@ options:
       anagrpid:
         description: Its ANA group. Left out, its own ID.
         type: int
+      hosts:
+        description: The NQNs of the only hosts that see it. This implies I(no_auto_visible).
+        type: list
+        elements: str
+      no_auto_visible:
+        description: Show it only to its I(hosts). Left out, it stays as it is.
+        type: bool
+      ptpl_file:
+        description: The absolute path of a file that keeps its reservations; C("") for none.
+        type: str
   listeners:
     description: The addresses at which hosts reach it.
     type: list
@@ -90,16 +100,22 @@ options:
       ana_state:
         description: The state of every ANA group on this path.
         choices: [optimized, non_optimized, inaccessible]
+      secure_channel:
+        description: Admit hosts here only over TLS. Left out, it stays as it is.
+        type: bool
   hosts:
-    description: The NQNs of the hosts that it admits.
+    description:
+      - The hosts that it admits. Each is an NQN, or a mapping with C(nqn) and any of C(psk),
+        C(dhchap_key) and C(dhchap_ctrlr_key), which name keys of M(basalt.storage.key).
+      - A key that is left out stays, and C("") takes it away. The host stays connected.
     type: list
-    elements: str
+    elements: raw
   append:
     description: Keep the namespaces, listeners and hosts that the lists leave out.
     type: bool
     default: false
   force:
-    description: Go ahead even if connected hosts lose what they use.
+    description: Go ahead even if connected hosts lose what they use, or reservations are dropped.
     type: bool
     default: false
 """
@@ -114,6 +130,18 @@ EXAMPLES = r"""
       - traddr: 192.0.2.1
     hosts:
       - nqn.2026-01.org.example:web1
+
+- name: Offer each of two hosts its own disk, over TLS
+  basalt.storage.subsystem:
+    nqn: nqn.2026-01.org.example:web
+    namespaces:
+      - {bdev_name: pool/web1, hosts: ["nqn.2026-01.org.example:web1"]}
+      - {bdev_name: pool/web2, hosts: ["nqn.2026-01.org.example:web2"]}
+    listeners:
+      - {traddr: 192.0.2.1, secure_channel: true}
+    hosts:
+      - {nqn: "nqn.2026-01.org.example:web1", psk: web1-tls, dhchap_key: web1}
+      - {nqn: "nqn.2026-01.org.example:web2", psk: web2-tls}
 """
 
 RETURN = r"""
@@ -143,12 +171,16 @@ NAMESPACE = {
     "nguid": TEXT,
     "eui64": TEXT,
     "anagrpid": {"type": "int"},
+    "hosts": {"type": "list", "elements": "str"},
+    "no_auto_visible": {"type": "bool"},
+    "ptpl_file": {"type": "str"},
 }
 LISTENER = {
     "trtype": {"type": "str", "default": "TCP"},
     "traddr": {**TEXT, "required": True},
     "trsvcid": {"type": "int", "default": 4420},
     "ana_state": {"choices": ["optimized", "non_optimized", "inaccessible"]},
+    "secure_channel": {"type": "bool"},
 }
 OPTIONS = {
     "nqn": {"type": "str", "required": True},
@@ -157,7 +189,7 @@ OPTIONS = {
     "options": {"type": "dict"},
     "namespaces": {"type": "list", "elements": "dict", "options": NAMESPACE},
     "listeners": {"type": "list", "elements": "dict", "options": LISTENER},
-    "hosts": {"type": "list", "elements": "str"},
+    "hosts": {"type": "list", "elements": "raw"},
     "append": SWITCH,
     "force": SWITCH,
 }
@@ -166,6 +198,7 @@ LISTS = {
     "listeners": "nvmf_subsystem_add_listener",
     "hosts": "nvmf_subsystem_add_host",
 }
+SHOW = "nvmf_ns_add_host"
 
 
 def declare(options: Options, actual: Snapshot) -> Declaration:
@@ -183,22 +216,63 @@ def declare(options: Options, actual: Snapshot) -> Declaration:
         params.setdefault("allow_any_host", old.values.get("allow_any_host", False))
     method = "nvmf_subsystem_allow_any_host" if is_discovery else "nvmf_create_subsystem"
     whole = [] if options["append"] else [LISTS[name] for name in given(options, *LISTS)]
+    calls = [("", method, params), *parts(nqn, options)]
+    audiences = hosts_by_nsid(options, calls, actual)
+    for nsid, (where, hosts) in audiences.items():
+        calls += [(where, SHOW, {"nqn": nqn, "nsid": nsid, "host": host}) for host in hosts]
 
     def prunes(setting: Setting) -> bool:
-        return setting.kind.method in whole and setting.values["nqn"] == nqn
+        if setting.kind.method == SHOW:
+            is_whole = setting.values["nsid"] in audiences and not options["append"]
+        else:
+            is_whole = setting.kind.method in whole
+        return is_whole and setting.values["nqn"] == nqn
 
-    return Declaration([("", method, params), *parts(nqn, options)], {"prunes": prunes})
+    return Declaration(calls, {"prunes": prunes})
 
 
 def parts(nqn: str, options: Options) -> Iterator[Call]:
     for name, method in LISTS.items():
         for index, item in enumerate(options[name] or []):
+            where = f"{name}[{index}]"
             if name == "listeners":
                 address = given(item, "trtype", "traddr", "trsvcid")
-                params = {"listen_address": address, "ana_state": item["ana_state"]}
+                params = {"listen_address": address, **given(item, "ana_state", "secure_channel")}
+            elif name == "namespaces":
+                implied = {} if item["hosts"] is None else {"no_auto_visible": True}
+                params = {"namespace": implied | given(item, *NAMESPACE.keys() - {"hosts"})}
             else:
-                params = {name.removesuffix("s"): item}
-            yield f"{name}[{index}]", method, {"nqn": nqn, **params}
+                params = host_of(where, item)
+            yield where, method, {"nqn": nqn, **params}
+
+
+def host_of(where: str, item: object) -> Options:
+    from basalt.declared import ConfigError
+
+    if not isinstance(item, dict):
+        return {"host": item}
+    if "nqn" not in item or "host" in item:
+        raise ConfigError(f"{where}: name the host with nqn")
+    return {"host" if name == "nqn" else name: value for name, value in item.items()}
+
+
+def hosts_by_nsid(
+    options: Options, calls: list[Call], actual: Snapshot
+) -> dict[int, tuple[str, list[str]]]:
+    """Of the namespaces that list their hosts, each with its place in the task."""
+    from basalt.declared import Entry, declared_settings
+
+    lists = {
+        f"namespaces[{index}]": item["hosts"]
+        for index, item in enumerate(options["namespaces"] or [])
+        if item["hosts"] is not None
+    }
+    entries = [Entry(*each) for each in calls] if lists else []
+    return {
+        setting.values["nsid"]: (f"{setting.where}.hosts", lists[setting.where])
+        for setting in declared_settings(entries, actual, resets=False).values()
+        if setting.where in lists
+    }
 
 
 if __name__ == "__main__":
