@@ -1,11 +1,15 @@
-"""doctor, which looks at this machine and needs no daemon."""
+"""doctor, which looks at this machine and at the daemon if one runs."""
 
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from .. import sockets
 from ..errors import BasaltError
+from . import access_checks
 from .display import counted, printable
 from .machine import Machine
-from .machine_checks import CHECKS, Level
+from .machine_checks import CHECKS, Finding, Level
 from .options import HOST_COMMANDS
 from .session import Session
 from .usage import subcommand_parser
@@ -25,12 +29,21 @@ def run(session: Session, words: list[str]) -> None:
     if not (machine.has("proc/sys") and machine.has("sys/kernel")):
         raise BasaltError(f"proc and sys are not mounted in {root}; name their folder with --root")
     problems = 0
-    for title, check in CHECKS.items():
+    for title, findings in _chapters(session, machine):
         print(title)
-        for level, fact, cure in check(machine):
+        for level, fact, cure in findings:
             print(printable(f"  {level.value:8} {fact}"))
             if cure:
                 print(printable(f"  {'':8} -> {cure}"))
             problems += level is Level.PROBLEM
     if problems:
         raise BasaltError(f"found {counted(problems, 'problem')}; the line below each has its cure")
+
+
+def _chapters(session: Session, machine: Machine) -> Iterator[tuple[str, Iterable[Finding]]]:
+    yield from ((title, check(machine)) for title, check in CHECKS.items())
+    places = sockets.candidates(session.options.socket)
+    is_remote = "://" in places[0]
+    is_expected = is_remote or session.options.socket or any(map(os.path.exists, places))
+    if is_expected and not session.options.dry_run:
+        yield "Access", access_checks.findings(session, None if is_remote else machine.root)

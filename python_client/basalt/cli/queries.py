@@ -24,5 +24,12 @@ def ask(session: Session, queries: Sequence[Query]) -> list[Any]:
     return results
 
 
+def ask_each(session: Session, method: str, nqns: Sequence[str]) -> dict[str, Any]:
+    """By subsystem. One that has gone meanwhile is left out."""
+    results = session.batch([(method, {"nqn": nqn}) for nqn in nqns]) if nqns else []
+    answers = zip(nqns, results, strict=True)
+    return {nqn: result for nqn, result in answers if not isinstance(result, RpcError)}
+
+
 def print_requests(queries: Sequence[Query]) -> None:
     print_request([{"method": method, "params": params} for method, params in _calls(queries)])

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .. import types
-from . import queries, status_of_stores
-from .display import counted, size
+from .. import access, types
+from . import queries, status_of_access, status_of_stores
+from .display import counted, endpoint, place, size
 from .options import WATCHING_COMMANDS
 from .session import Session
 from .tree import Node, draw
@@ -21,10 +21,22 @@ QUERIES: list[queries.Query] = [
     "bdev_get_bdevs",
     "bdev_nvme_get_controllers",
     ("framework_get_config", {"name": "bdev"}),
+    ("framework_get_config", {"name": "nvmf"}),
+    "keyring_get_keys",
     "bdev_lvol_get_lvstores",
     "bdev_lvol_get_lvols",
     "bdev_lvol_get_status",
 ]
+
+
+class Guards(NamedTuple):
+    """What protects the subsystems."""
+
+    listeners: access.Listeners
+    absent_keys: set[str]
+    # By subsystem, where a host is connected.
+    queues: dict[str, list[types.Qpair]]
+    controllers: dict[str, list[types.Controller]]
 
 
 def run(session: Session, words: list[str]) -> None:
@@ -33,15 +45,40 @@ def run(session: Session, words: list[str]) -> None:
         queries.print_requests(QUERIES)
         return
     *answers, stores, volumes, work = queries.ask(session, QUERIES)
-    version, state, subsystems, traffic, bdevs, controllers, config = answers
+    version, state, subsystems, traffic, bdevs, controllers, config, nvmf_config, keys = answers
+    guards = _guards(session, subsystems, traffic, nvmf_config, keys)
+    alarms = [*status_of_access.alarms(keys), *status_of_stores.alarms(work)]
+    path_keys = access.path_keys(config + nvmf_config)
     trees = [
-        Node(version["version"], [*_state(state), *status_of_stores.alarms(work)]),
-        *_served(subsystems, traffic, bdevs, state["missing"]),
+        Node(version["version"], [*_state(state), *alarms]),
+        *_served(subsystems, traffic, bdevs, state["missing"], guards),
         *_waiting(config, bdevs, state["missing"]),
         *status_of_stores.trees(stores, volumes, work),
-        *map(_attached, controllers),
+        *(_attached(each, path_keys, guards.absent_keys) for each in controllers),
+        *status_of_access.trees(keys, access.key_users(config + nvmf_config)),
     ]
     print("\n\n".join("\n".join(draw(tree)) for tree in trees))
+
+
+def _guards(
+    session: Session,
+    subsystems: list[types.Subsystem],
+    traffic: types.HostStats,
+    config: access.Config,
+    keys: list[types.Key],
+) -> Guards:
+    busy = [each["nqn"] for each in traffic["subsystems"] if each["hosts"]]
+    reserved = [
+        subsystem["nqn"]
+        for subsystem in subsystems
+        if any("reservations" in each for each in subsystem.get("namespaces", []))
+    ]
+    return Guards(
+        access.Listeners(config),
+        {key["name"] for key in keys if key["removed"]},
+        queries.ask_each(session, "nvmf_subsystem_get_qpairs", busy),
+        queries.ask_each(session, "nvmf_subsystem_get_controllers", reserved),
+    )
 
 
 def _state(state: types.StateStatus) -> Iterator[Node]:
@@ -63,6 +100,7 @@ def _served(
     traffic: types.HostStats,
     bdevs: list[types.Bdev],
     missing: list[types.MissingSetting],
+    guards: Guards,
 ) -> Iterator[Node]:
     """The queries are not atomic, so each may list an object that another does not."""
     devices = {bdev["name"]: _device(bdev) for bdev in bdevs}
@@ -77,7 +115,7 @@ def _served(
                 gaps[None].append(setting)
     for subsystem in subsystems:
         nqn = subsystem["nqn"]
-        tree = _subsystem(subsystem, devices, connected.get(nqn, []), gaps[nqn])
+        tree = _subsystem(subsystem, devices, connected.get(nqn, []), gaps[nqn], guards)
         if tree.children or subsystem["subtype"] != "Discovery":
             yield tree
     exported = {each["bdev_name"] for one in subsystems for each in one.get("namespaces", [])}
@@ -122,61 +160,86 @@ def _subsystem(
     devices: dict[str, str],
     connected: list[types.HostTraffic],
     gaps: list[types.MissingSetting],
+    guards: Guards,
 ) -> Node:
-    namespaces = {
-        each["nsid"]: devices.get(each["bdev_name"], each["bdev_name"])
-        for each in subsystem.get("namespaces", [])
-    }
-    others = [Node(f"listener {_place(each)}") for each in subsystem["listen_addresses"]]
+    namespaces = _namespaces(subsystem, devices, gaps, guards)
+    others = list(_listeners(subsystem, guards.listeners))
+    for gap in gaps:
+        kind, name = gap["name"].split("/")[2:]
+        if kind not in ("namespace", "viewer"):
+            others.append(Node(f"{kind} {unquote(name)}: MISSING: {gap['reason']}"))
+    listed = {host["nqn"]: host for host in subsystem["hosts"]}
+    protections = access.protections(guards.queues.get(subsystem["nqn"], []))
+    hosts = [
+        _host(host, listed.pop(host["nqn"], {"nqn": host["nqn"]}), protections, guards.absent_keys)
+        for host in connected
+    ]
+    for nqn, entry in listed.items():
+        keys = status_of_access.keys_of(entry, guards.absent_keys)
+        hosts.append(Node(f"host {nqn}{keys}: allowed, not connected"))
+    admitted = "any host" if subsystem["allow_any_host"] else "listed hosts only"
+    if not subsystem["allow_any_host"] and not subsystem["hosts"]:
+        admitted = "no host is allowed"
+    return Node(f"{subsystem['nqn']} ({admitted})", [*namespaces, *others, *hosts])
+
+
+def _namespaces(
+    subsystem: types.Subsystem,
+    devices: dict[str, str],
+    gaps: list[types.MissingSetting],
+    guards: Guards,
+) -> Iterator[Node]:
+    hosts = {c["hostid"]: c["hostnqn"] for c in guards.controllers.get(subsystem["nqn"], [])}
+    texts: dict[int, str] = {}
+    details: dict[int, list[Node]] = defaultdict(list)
+    for each in subsystem.get("namespaces", []):
+        texts[each["nsid"]] = devices.get(each["bdev_name"], each["bdev_name"])
+        details[each["nsid"]] += status_of_access.namespace(each, hosts)
     for gap in gaps:
         kind, name = gap["name"].split("/")[2:]
         if kind == "namespace":
-            namespaces[int(name)] = f"MISSING: {gap['reason']}"
-        else:
-            others.append(Node(f"{kind} {unquote(name)}: MISSING: {gap['reason']}"))
-    present = {host["nqn"] for host in connected}
-    absent = [host["nqn"] for host in subsystem["hosts"] if host["nqn"] not in present]
-    access = "any host" if subsystem["allow_any_host"] else "listed hosts only"
-    if not subsystem["allow_any_host"] and not subsystem["hosts"]:
-        access = "no host is allowed"
-    return Node(
-        f"{subsystem['nqn']} ({access})",
-        [
-            *(Node(f"namespace {nsid}: {text}") for nsid, text in sorted(namespaces.items())),
-            *others,
-            *map(_host, connected),
-            *(Node(f"host {nqn}: allowed, not connected") for nqn in absent),
-        ],
-    )
+            texts[int(name)] = f"MISSING: {gap['reason']}"
+        elif kind == "viewer":
+            nsid, _, host = unquote(name).partition(",")
+            details[int(nsid)].append(Node(f"visible to {host}: MISSING: {gap['reason']}"))
+    return (Node(f"namespace {nsid}: {texts[nsid]}", details[nsid]) for nsid in sorted(texts))
 
 
-def _host(host: types.HostTraffic) -> Node:
+def _listeners(subsystem: types.Subsystem, listeners: access.Listeners) -> Iterator[Node]:
+    has_psk = any("psk" in host for host in subsystem["hosts"])
+    laxity = ": admits hosts with a psk IN THE CLEAR too" if has_psk else ""
+    for address in subsystem["listen_addresses"]:
+        remark = ": TLS only" if listeners.requires_tls(subsystem, address) else laxity
+        yield Node(f"listener {place(address)}{remark}")
+
+
+def _host(
+    host: types.HostTraffic,
+    entry: types.Host,
+    protections: dict[int, access.Protection],
+    absent_keys: set[str],
+) -> Node:
     controllers = [
         Node(
-            f"controller {each['cntlid']}: from {_endpoint(each['peer_address'])} "
-            f"to {_place(each['listen_address'])}, {counted(each['num_io_qpairs'], 'I/O queue')}"
+            f"controller {each['cntlid']}: from {endpoint(each['peer_address'])} "
+            f"to {place(each['listen_address'])}, {counted(each['num_io_qpairs'], 'I/O queue')}"
+            + status_of_access.protection(protections.get(each["cntlid"]), entry)
         )
         for each in host["controllers"]
     ]
-    return Node(f"host {host['nqn']}", controllers)
+    return Node(f"host {host['nqn']}{status_of_access.keys_of(entry, absent_keys)}", controllers)
 
 
-def _attached(controller: types.AttachedController) -> Node:
+def _attached(
+    controller: types.AttachedController, path_keys: access.PathKeys, absent_keys: set[str]
+) -> Node:
     paths = []
     for path in controller["ctrlrs"]:
         state = "connected" if path["state"] == "enabled" else f"DOWN ({path['state']})"
         if path["state"] != "enabled" and "last_error" in path:
             state += f": {path['last_error']}"
-        paths.append(Node(f"path {_place(path['trid'])}: {state}"))
+        trid = path["trid"]
+        named = path_keys.get((controller["name"], trid["traddr"], trid.get("trsvcid")), {})
+        keys = status_of_access.keys_of(named, absent_keys)
+        paths.append(Node(f"path {place(trid)}{keys}: {state}"))
     return Node(f"Attached controller {controller['name']}", paths)
-
-
-def _place(address: types.Address | types.TransportId) -> str:
-    return f"{address['trtype']} {_endpoint(address)}"
-
-
-def _endpoint(address: types.Address | types.TransportId) -> str:
-    host, port = address["traddr"], address.get("trsvcid")
-    if not port:
-        return host
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -14,7 +14,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from .. import types
+from .. import access, types
 from ..connection import Connection, Params
 from ..errors import BasaltError, RpcError
 
@@ -29,6 +29,9 @@ BDEV_BYTES = {
     "copy": "bytes_copied",
 }
 
+TRAFFIC = "nvmf_get_host_stats"
+QUEUES = "nvmf_subsystem_get_qpairs"  # asked afterwards, of each subsystem that has hosts
+
 Labels = list[str]
 
 
@@ -36,26 +39,36 @@ def scrape(connect: Callable[[], Connection], log: Callable[[str], None]) -> byt
     try:
         with connect() as daemon:
             results = daemon.batch(QUERIES.items(), return_errors=True)
+            # A daemon under --wait-for-rpc refuses most of the queries.
+            answers = _successes(QUERIES, results)
+            if TRAFFIC in answers:
+                answers[QUEUES] = _queues(daemon, answers[TRAFFIC])
     except BasaltError as error:
         log(f"no metrics: {error}")
-        results = []
+        answers = {}
     registry = CollectorRegistry()
-    registry.register(Scrape(results))
+    registry.register(Scrape(answers))
     return generate_latest(registry)
 
 
+def _successes(names: Iterable[str], results: list[Any]) -> dict[str, Any]:
+    answers = zip(names, results, strict=True)
+    return {name: result for name, result in answers if not isinstance(result, RpcError)}
+
+
+def _queues(daemon: Connection, stats: types.HostStats) -> dict[str, list[types.Qpair]]:
+    nqns = [subsystem["nqn"] for subsystem in stats["subsystems"] if subsystem["hosts"]]
+    calls = [(QUEUES, {"nqn": nqn}) for nqn in nqns]
+    return _successes(nqns, daemon.batch(calls, return_errors=True) if calls else [])
+
+
 class Scrape(Collector):
-    def __init__(self, results: list[Any]) -> None:
-        self._results = results
+    def __init__(self, answers: dict[str, Any]) -> None:
+        self._answers = answers
 
     def collect(self) -> Iterator[Metric]:
-        # A daemon under --wait-for-rpc refuses most of the queries.
-        answers = {
-            method: result
-            for method, result in zip(QUERIES, self._results, strict=False)
-            if not isinstance(result, RpcError)
-        }
-        is_up = len(answers) == len(QUERIES)
+        answers = self._answers
+        is_up = answers.keys() >= QUERIES.keys()
         yield _gauge("up", "Whether the daemon answered every query.", [], [([], is_up)])
         for convert, methods in SOURCES:
             if all(method in answers for method in methods):
@@ -275,6 +288,76 @@ def _hosts(rows: list[tuple[Labels, types.HostTraffic]], tick_rate: int) -> Iter
     )
 
 
+def _protections(stats: types.HostStats, queues: dict[str, list[types.Qpair]]) -> Iterator[Metric]:
+    tls, authenticated = [], []
+    for subsystem in stats["subsystems"]:
+        known = access.protections(queues.get(subsystem["nqn"], []))
+        for host in subsystem["hosts"]:
+            values = [subsystem["nqn"], host["nqn"]]
+            own = [known[each["cntlid"]] for each in host["controllers"] if each["cntlid"] in known]
+            tls.append((values, sum(each.tls for each in own)))
+            authenticated.append((values, sum(each.authenticated for each in own)))
+    labels = ["subsystem", "host"]
+    yield _gauge("host_tls_controllers", "The host's controllers that have TLS.", labels, tls)
+    yield _gauge(
+        "host_authenticated_controllers",
+        "The host's controllers that have passed DH-HMAC-CHAP.",
+        labels,
+        authenticated,
+    )
+
+
+def _clear_listeners(subsystems: list[types.Subsystem], config: access.Config) -> Iterator[Metric]:
+    listeners = access.Listeners(config)
+    counts = {each["nqn"]: len(listeners.in_the_clear(each)) for each in subsystems}
+    yield _gauge(
+        "host_cleartext_listeners",
+        "Listeners at which a host that has a psk can connect without TLS.",
+        ["subsystem", "host"],
+        (
+            ([subsystem["nqn"], host["nqn"]], counts[subsystem["nqn"]])
+            for subsystem in subsystems
+            for host in subsystem["hosts"]
+            if "psk" in host
+        ),
+    )
+
+
+def _reservations(subsystems: list[types.Subsystem]) -> Iterator[Metric]:
+    rows = [
+        ([subsystem["nqn"], str(each["nsid"])], each["reservations"])
+        for subsystem in subsystems
+        for each in subsystem.get("namespaces", [])
+        if "reservations" in each
+    ]
+    yield _gauge(
+        "namespace_registrants",
+        "Hosts that are registered for reservations.",
+        ["subsystem", "nsid"],
+        ((values, len(table["registrants"])) for values, table in rows),
+    )
+    yield _gauge(
+        "namespace_reservation",
+        "A host that holds the namespace's reservation.",
+        ["subsystem", "nsid", "type", "hostid"],
+        (
+            ([*values, table["type"], each["hostid"]], 1)
+            for values, table in rows
+            for each in table["registrants"]
+            if each["holder"]
+        ),
+    )
+
+
+def _keys(keys: list[types.Key]) -> Iterator[Metric]:
+    yield _gauge(
+        "key_absent",
+        "Whether the key is removed or missing, and still named.",
+        ["key", "kind"],
+        (([key["name"], key["kind"]], key["removed"]) for key in keys),
+    )
+
+
 def _reactors(report: types.Reactors) -> Iterator[Metric]:
     rows = [([str(reactor["lcore"])], reactor) for reactor in report["reactors"]]
     yield _counter(
@@ -323,8 +406,14 @@ SOURCES: list[tuple[Callable[..., Iterator[Metric]], list[str]]] = [
     (_bdev_io, ["bdev_get_iostat"]),
     (_stores, ["bdev_lvol_get_lvstores", "bdev_get_bdevs"]),
     (_store_status, ["bdev_lvol_get_status"]),
-    (_subsystems, ["nvmf_get_host_stats"]),
+    (_subsystems, [TRAFFIC]),
+    (_protections, [TRAFFIC, QUEUES]),
+    (_clear_listeners, ["nvmf_get_subsystems", "framework_get_config"]),
+    (_reservations, ["nvmf_get_subsystems"]),
+    (_keys, ["keyring_get_keys"]),
     (_controllers, ["bdev_nvme_get_controllers"]),
 ]
 QUERIES: dict[str, Params] = {method: None for _, methods in SOURCES for method in methods}
 QUERIES["bdev_get_iostat"] = {"latency_buckets": True}
+QUERIES["framework_get_config"] = {"name": "nvmf"}
+del QUERIES[QUEUES]

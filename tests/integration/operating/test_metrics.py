@@ -2,31 +2,12 @@
 
 import re
 
-from operator_tools import ODD_NAME, add_namespaces, promtool_verdict
-from prometheus_client.parser import text_string_to_metric_families
+from operator_tools import ODD_NAME, add_namespaces
+from scraping import Scrape
 from served import DISK_BLOCKS, NQN
 
 from support.builds import ROOT
 from support.nvme import HOST_NQN, commands
-
-
-class Scrape:
-    """Only of text that promtool accepts."""
-
-    def __init__(self, gateway):
-        response = gateway.request("GET", "/metrics")
-        assert response.headers["Content-Type"].startswith("text/plain; version=0.0.4")
-        assert promtool_verdict(response.content) == (0, b"")
-        self.text = response.text
-
-    def __call__(self, name, /, **labels):
-        [value] = [
-            sample.value
-            for family in text_string_to_metric_families(self.text)
-            for sample in family.samples
-            if (sample.name, sample.labels) == (f"basalt_{name}", labels)
-        ]
-        return value
 
 
 def test_devices_subsystems_hosts_and_reactors(http, target):
