@@ -80,6 +80,8 @@ static int check_name(const char *name, struct error *error)
 			error, -EINVAL,
 			"a key is given in place of its name; write it to a file, and name "
 			"that with keyring_file_add_key");
+	if (*bare(name) == ':')
+		return error_set(error, -EINVAL, "a key's name cannot begin with two colons");
 	if (!*bare(name) || strlen(name) > KEY_NAME_MAX)
 		return error_set(error, -EINVAL, "a key's name must have 1 to %d bytes, not %zu",
 				 KEY_NAME_MAX, strlen(bare(name)));

@@ -5,7 +5,7 @@
 #include "core/memory.h"
 
 /* Small enough that zeroing or copying a RAM disk does not keep the reactor from other hosts. */
-enum { STEP_BYTES = 256 * KIB, MEAGRE_STEP_BYTES = 16 * KIB };
+enum { STEP_BYTES = 256 * KIB, MEAGRE_STEP_BYTES = 16 * KIB, RETRY_US = 500 };
 
 static_assert(STEP_BYTES >= (int)BDEV_MAX_BLOCK_BYTES, "a step holds a block");
 
@@ -16,6 +16,7 @@ struct emulation {
 	void *buffer;
 	uint64_t step_blocks; /* the most */
 	uint64_t blocks_done;
+	struct timer retry;
 	bool step_pending; /* with the module, and so abortable */
 	bool aborted;
 };
@@ -87,7 +88,13 @@ static enum bdev_status advance(struct emulation *emulation, enum bdev_status st
 			return BDEV_ABORTED;
 		status = has_read ? run_step(emulation, BDEV_WRITE) : run_first_step(emulation);
 	}
-	return status;
+	if (status != BDEV_NO_MEMORY || parent->op < BDEV_COPY)
+		return status;
+	/* The submitter would start again, from blocks that may have changed by now. */
+	if (emulation->aborted)
+		return BDEV_ABORTED;
+	timer_arm(&emulation->retry, ticks_now() + ticks_from_us(RETRY_US));
+	return BDEV_PENDING;
 }
 
 static void finish(struct emulation *emulation)
@@ -113,6 +120,16 @@ static void step_done(struct bdev_io *step, enum bdev_status status)
 	bdev_complete(parent, status);
 }
 
+static void repeat_step(struct timer *retry)
+{
+	struct emulation *emulation = CONTAINER_OF(retry, struct emulation, retry);
+	enum bdev_status status =
+		emulation->aborted ? BDEV_ABORTED : run_step(emulation, emulation->step.op);
+
+	if (status != BDEV_PENDING)
+		step_done(&emulation->step, status);
+}
+
 /* A copy comes with no data of its own, so when the pool is short it makes do with little. */
 static bool take_buffer(struct emulation *emulation)
 {
@@ -136,7 +153,7 @@ enum bdev_status bdev_emulate(struct bdev_io *io)
 	assert(io->op != BDEV_READ && io->op != BDEV_WRITE && io->op != BDEV_FLUSH);
 	if (!emulation)
 		return BDEV_NO_MEMORY;
-	*emulation = (struct emulation){.parent = io};
+	*emulation = (struct emulation){.parent = io, .retry.expired = repeat_step};
 	emulation->step = (struct bdev_io){
 		.bdev = io->bdev,
 		.iov = &emulation->data,

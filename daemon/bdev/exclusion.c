@@ -78,9 +78,10 @@ static bool may_run(const struct bdev_io *io)
 
 static void take_turn(struct message *message);
 
-/* To those that may have waited for `gone`, or with NULL for a stripe. */
-static void give_turns(struct bdev_exclusion *exclusion, const struct bdev_io *gone)
+/* Gives turns to those that may have waited for `gone`, or with NULL for a stripe. */
+static void unlock_and_give_turns(struct bdev_exclusion *exclusion, const struct bdev_io *gone)
 {
+	struct message *first = NULL, **last = &first;
 	struct bdev_io *io;
 
 	TAILQ_FOREACH(io, &exclusion->line, turn_link) {
@@ -88,6 +89,14 @@ static void give_turns(struct bdev_exclusion *exclusion, const struct bdev_io *g
 			continue;
 		io->has_turn = true;
 		io->late_completion = (struct message){.run = take_turn, .batched = true};
+		*last = &io->late_completion;
+		last = &io->late_completion.next;
+	}
+	pthread_spin_unlock(&exclusion->lock);
+	/* Only now, since to wake a reactor takes a system call. */
+	while (first) {
+		io = CONTAINER_OF(first, struct bdev_io, late_completion);
+		first = first->next;
 		reactor_send(io->channel->reactor, &io->late_completion);
 	}
 }
@@ -105,8 +114,7 @@ static void uncount(struct bdev_io *io)
 	if (!awaited)
 		return;
 	pthread_spin_lock(&exclusion->lock);
-	give_turns(exclusion, NULL);
-	pthread_spin_unlock(&exclusion->lock);
+	unlock_and_give_turns(exclusion, NULL);
 }
 
 /* Returns false if it meets a guard. It looks first, so that a guarded stripe's count only falls.
@@ -147,17 +155,16 @@ static bool leave_line(struct bdev_io *io, bool done)
 	struct bdev_exclusion *exclusion = io->bdev->exclusion;
 
 	pthread_spin_lock(&exclusion->lock);
-
-	bool leaves = done || !io->has_turn;
-	if (leaves) {
-		TAILQ_REMOVE(&exclusion->line, io, turn_link);
-		give_turns(exclusion, io);
+	if (!done && io->has_turn) {
+		pthread_spin_unlock(&exclusion->lock);
+		return false;
 	}
-	pthread_spin_unlock(&exclusion->lock);
-	if (leaves && is_exclusive(io))
+	TAILQ_REMOVE(&exclusion->line, io, turn_link);
+	unlock_and_give_turns(exclusion, io);
+	if (is_exclusive(io))
 		FOR_EACH_STRIPE(io, stripe)
 			*stripe -= GUARD;
-	return leaves;
+	return true;
 }
 
 bool bdev_exclusion_enter(struct bdev_io *io)

@@ -62,7 +62,9 @@ static bool is_due(struct bdev_limits *limits, const struct bdev_io *io)
 	uint64_t by_count = take_turn(&limits->meters[ALL_OPERATIONS], 1, now);
 	uint64_t by_bytes = take_turn(&limits->meters[ALL_BYTES], bytes, now);
 	uint64_t by_direction = take_turn(&limits->meters[direction_of(io)], bytes, now);
-	uint64_t due = MAX(by_count, MAX(by_bytes, by_direction));
+	uint64_t by_source =
+		io->op == BDEV_COPY ? take_turn(&limits->meters[READS], bytes, now) : 0;
+	uint64_t due = MAX(MAX(by_count, by_bytes), MAX(by_direction, by_source));
 
 	if (due > now)
 		timer_arm(&line_here(limits, direction_of(io))->timer,

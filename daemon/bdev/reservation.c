@@ -149,7 +149,9 @@ static enum reservation_outcome decide(struct reservations *table,
 		return own && own->key != change->other_key
 			       ? RESERVATION_CONFLICT
 			       : enrol(table, change->host, change->other_key);
-	if (change->action == RESERVATION_REPLACE && (has_key || change->ignore_key))
+	/* To replace a key with 0 is how Linux unregisters. */
+	if (change->action == RESERVATION_REPLACE && change->other_key &&
+	    (has_key || change->ignore_key))
 		return enrol(table, change->host, change->other_key);
 	if (!has_key)
 		return RESERVATION_CONFLICT;

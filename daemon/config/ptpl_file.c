@@ -1,5 +1,6 @@
 #include "config/ptpl_file.h"
 
+#include <bsd/string.h>
 #include <ctype.h>
 #include <fcntl.h>
 #include <jansson.h>
@@ -14,6 +15,7 @@
 #include "core/worker.h"
 
 enum { FILE_BYTES_MAX = 64 * KIB };
+#define DRAFT_SUFFIX ".new"
 
 /* A key may pass the largest integer of jansson's, so each number is read as a string. */
 static size_t quote_numbers(const char *text, size_t length, char *quoted)
@@ -112,7 +114,7 @@ int ptpl_file_parse(const char *text, size_t length, struct arena *arena,
 	return parsed ? 0
 		      : error_set(error, -EINVAL,
 				  "it is damaged, or is not UTF-8 JSON with reservations; give "
-				  "another, or delete it to start with none");
+				  "another, or empty it to start with none");
 }
 
 static int open_folder_of(const char *path)
@@ -127,6 +129,8 @@ struct errand {
 	const char *path;
 	struct error *error;
 	const struct nvmf_ptpl_file *file;
+	bool must_exist;
+	char *real_path;
 	char *text;
 	ssize_t length;
 };
@@ -137,10 +141,15 @@ static int read_text(struct errand *errand)
 	struct stat status;
 	int rc = 0;
 
+	if (fd < 0 && errno != ENOENT)
+		return error_set(errand->error, -errno, "it cannot be opened (%m)");
+	if (fd < 0 && errand->must_exist)
+		return error_set(
+			errand->error, -ENOENT,
+			"it has gone; put it back, or create an empty one to start with no "
+			"reservations");
 	if (fd < 0)
-		return errno == ENOENT
-			       ? 0
-			       : error_set(errand->error, -errno, "it cannot be opened (%m)");
+		return 0;
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode) || status.st_size > FILE_BYTES_MAX)
 		rc = error_set(errand->error, -EINVAL,
 			       "it is not a regular file of at most %d KiB; give another",
@@ -151,34 +160,77 @@ static int read_text(struct errand *errand)
 	return rc;
 }
 
+/* Without links, since the file is replaced, and so that two spellings are known for one. */
+static bool resolve(const char *path, char real_path[PATH_MAX])
+{
+	const char *name = strrchr(path, '/');
+	char folder[PATH_MAX];
+
+	snprintf(folder, sizeof(folder), "%.*s/", (int)(name - path), path);
+	if (!realpath(path, real_path) &&
+	    (errno != ENOENT || !realpath(folder, real_path) ||
+	     strlcat(real_path, name + !real_path[1], PATH_MAX) >= PATH_MAX))
+		return false;
+	errno = ENAMETOOLONG;
+	return strlen(real_path) + sizeof(DRAFT_SUFFIX) <= PATH_MAX &&
+	       strlen(strrchr(real_path, '/') + 1) + strlen(DRAFT_SUFFIX) <= NAME_MAX;
+}
+
 static int read_file(void *argument)
 {
 	struct errand *errand = argument;
-	int folder = open_folder_of(errand->path), rc = 0;
+	int folder =
+		resolve(errand->path, errand->real_path) ? open_folder_of(errand->real_path) : -1;
+	int rc = 0;
 
 	if (folder < 0 || faccessat(folder, ".", W_OK, AT_EACCESS))
-		rc = error_set(
-			errand->error, -errno,
-			"its folder cannot be written (%m); create that for the daemon's user");
+		rc = error_set(errand->error, -errno,
+			       "its folder cannot take it (%m); create that for the daemon's user");
 	if (folder >= 0)
 		close(folder);
 	return rc ? rc : read_text(errand);
 }
 
-int ptpl_file_read_await(const char *path, struct arena *arena, struct nvmf_ptpl_file *file,
-			 struct error *error)
+int ptpl_file_read_await(const char *path, bool must_exist, struct arena *arena,
+			 struct nvmf_ptpl_file *file, struct error *error)
 {
-	struct errand errand = {path, error, .text = arena_alloc(arena, FILE_BYTES_MAX, 1)};
+	struct errand errand = {path,
+				error,
+				NULL,
+				must_exist,
+				arena_alloc(arena, PATH_MAX, 1),
+				arena_alloc(arena, FILE_BYTES_MAX, 1)};
 	int rc;
 
-	if (!errand.text)
+	if (!errand.real_path || !errand.text)
 		return error_no_memory(error);
-	if (*path != '/' || strlen(path) + sizeof(".new") > PATH_MAX ||
-	    strlen(strrchr(path, '/')) + strlen(".new") > NAME_MAX)
-		rc = error_set(error, -EINVAL, "its path is relative or too long; give it from /");
+	if (*path != '/')
+		rc = error_set(error, -EINVAL, "its path is relative; give it from /");
 	else if ((rc = worker_run_await(read_file, &errand, error)) == 0)
 		rc = ptpl_file_parse(errand.text, (size_t)errand.length, arena, file, error);
+	file->real_path = errand.real_path;
 	return rc ? error_prefix(error, rc, "ptpl_file %.300s: ", path) : 0;
+}
+
+static int create_file(void *argument)
+{
+	const struct errand *errand = argument;
+	int folder = open_folder_of(errand->path);
+	int fd = open(errand->path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	int rc = folder < 0 || fd < 0 || fsync(fd) || fsync(folder)
+			 ? error_set(errand->error, -EIO, "cannot create %.300s (%m)", errand->path)
+			 : 0;
+
+	if (fd >= 0)
+		close(fd);
+	if (folder >= 0)
+		close(folder);
+	return rc;
+}
+
+int ptpl_file_create_await(const char *path, struct error *error)
+{
+	return worker_run_await(create_file, &(struct errand){path, error}, error);
 }
 
 static uint64_t key_of(const struct api_registrant *registrant)
@@ -232,7 +284,7 @@ static int write_file(void *argument)
 	int folder = open_folder_of(errand->path), rc = 0;
 	char draft[PATH_MAX];
 
-	snprintf(draft, sizeof(draft), "%s.new", errand->path);
+	snprintf(draft, sizeof(draft), "%s" DRAFT_SUFFIX, errand->path);
 	if (folder < 0 || !write_draft(draft, errand->file) || rename(draft, errand->path) ||
 	    fsync(folder)) {
 		rc = error_set(errand->error, -EIO, "cannot write %.300s (%m)", errand->path);

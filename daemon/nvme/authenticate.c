@@ -112,8 +112,11 @@ int nvme_set_keys_await(struct nvme_controller *controller, const struct nvme_se
 	const struct nvme_options former = controller->options;
 	nvme_use_keys(controller, dhchap_key, dhchap_ctrlr_key);
 	if (dhchap_key && controller->state == NVME_READY &&
-	    (rc = nvme_authenticate_await(controller->admin, error)))
+	    (rc = nvme_authenticate_await(controller->admin, error))) {
 		nvme_use_keys(controller, former.dhchap_key, former.dhchap_ctrlr_key);
+		/* The target is about to close the connection. */
+		nvme_controller_fault(controller, "%s", error->text);
+	}
 	task_unlock(&controller->lock);
 	controller->users--;
 	event_signal(&controller->wake);

@@ -64,7 +64,8 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 		.namespace.has_no_auto_visible = namespace->restricted,
 		.namespace.no_auto_visible = namespace->restricted,
 	};
-	const struct reservations *table = namespace->reservations;
+	const struct reservations *table =
+		namespace->saving ? namespace->saving : namespace->reservations;
 	struct arena arena = {0};
 
 	/* The old identifiers must lead hosts to the old data, or to nothing. */
@@ -87,6 +88,12 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 struct setting_key nvmf_namespace_setting(const struct nvmf_subsystem *subsystem, uint32_t nsid)
 {
 	return setting_under(nvmf_subsystem_setting(subsystem), "namespace", "%u", nsid);
+}
+
+bool nvmf_namespace_is_wanted(const struct nvmf_namespace *namespace)
+{
+	return !namespace->is_going &&
+	       !setting_is_dropped(nvmf_namespace_setting(namespace->subsystem, namespace->id));
 }
 
 void nvmf_namespace_keep(const struct nvmf_namespace *namespace)

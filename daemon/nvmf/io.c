@@ -64,7 +64,7 @@ static void step_done(struct bdev_io *io, enum bdev_status status)
 		io_done(io, status);
 		return;
 	}
-	request->step++;
+	request->step += io->op == BDEV_COPY ? (uint32_t)io->block_count : 1;
 	nvmf_request_run(request);
 }
 
@@ -163,14 +163,14 @@ static bool stays_in_place(struct nvmf_request *request)
 		nvmf_request_hold(request, request->data.iov_base, request->data.iov_len));
 }
 
-/* Each of the pair gets its data in turn. The second never waits for a buffer, as the first holds
- * one. */
+/* Each of the pair gets its data in turn, and neither waits for a buffer while the other holds one.
+ */
 static enum nvme_status compare_and_write(struct nvmf_request *request, bool is_first)
 {
 	struct nvmf_request *partner = request->partner;
 	struct bdev_io *io = &request->io;
 
-	if (!is_first && !nvmf_request_force_buffer(request, request->data.iov_len))
+	if (partner->buffer && !nvmf_request_force_buffer(request, request->data.iov_len))
 		return NVME_INTERNAL_ERROR;
 	if (!nvmf_request_has_data(request))
 		return NVME_PENDING;
@@ -275,6 +275,31 @@ static enum nvme_status check_copy(const struct bdev *bdev, uint64_t destination
 	return is_within(bdev, destination, blocks) ? NVME_OK : NVME_OUT_OF_RANGE;
 }
 
+/*
+ * `step` counts the blocks copied. A piece is no longer than a write, so that rate limits and
+ * fences can come between. A range that is copied onto its own tail goes backwards.
+ */
+static void cut_piece(struct nvmf_request *request, const struct nvme_copy_range *ranges)
+{
+	struct bdev_io *io = &request->io;
+	const struct nvme_copy_range *range = ranges;
+	uint64_t done = request->step;
+
+	for (; done >= blocks_of(range, 1); range++)
+		done -= blocks_of(range, 1);
+
+	uint64_t left = blocks_of(range, 1) - done;
+	io->source_block = le64toh(range->slba);
+	io->first_block = le64toh(request->command.io.first_block) + request->step - done;
+	io->block_count = MIN(left, BDEV_MAX_TRANSFER_BYTES / io->bdev->block_size);
+	if (io->first_block - io->source_block < blocks_of(range, 1))
+		done = left - io->block_count;
+	io->source_block += done;
+	io->first_block += done;
+	io->fua = wants_fua(request);
+	request->result = (uint64_t)(range - ranges);
+}
+
 /* After a failure, the result is the first range that was not copied. */
 static enum nvme_status copy(struct nvmf_request *request)
 {
@@ -299,12 +324,9 @@ static enum nvme_status copy(struct nvmf_request *request)
 	const struct nvme_copy_range *ranges = request->data.iov_base;
 	enum nvme_status status =
 		request->step ? NVME_OK : check_copy(io->bdev, destination, ranges, count);
-	for (; status == NVME_OK && request->step < count; request->step++) {
-		io->source_block = le64toh(ranges[request->step].slba);
-		io->first_block = destination + blocks_of(ranges, request->step);
-		io->block_count = blocks_of(&ranges[request->step], 1);
-		io->fua = wants_fua(request);
-		request->result = request->step;
+	for (; status == NVME_OK && request->step < blocks_of(ranges, count);
+	     request->step += (uint32_t)io->block_count) {
+		cut_piece(request, ranges);
 
 		enum bdev_status copied = submit(request, BDEV_COPY, step_done);
 		if (copied != BDEV_OK)

@@ -62,6 +62,7 @@ static void evict_await(struct bdev_claim *claim)
 
 	setting_lose(nvmf_namespace_setting(namespace->subsystem, namespace->id));
 	nvmf_viewers_clear(namespace, true);
+	nvmf_reservations_set_aside(namespace);
 	destroy_await(namespace);
 }
 
@@ -308,7 +309,8 @@ int nvmf_namespace_set_ana_group(struct nvmf_subsystem *subsystem, uint32_t nsid
 	leave_group(subsystem, namespace->ana_group);
 	join_group(subsystem, group);
 	namespace->ana_group = group;
-	nvmf_namespace_keep(namespace);
+	if (nvmf_namespace_is_wanted(namespace))
+		nvmf_namespace_keep(namespace);
 	reactors_synchronize();
 	nvmf_ana_changed(subsystem, NULL);
 	return 0;

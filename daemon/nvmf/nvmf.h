@@ -52,12 +52,16 @@ void nvmf_queues_report(struct nvmf_subsystem *subsystem, struct arena *arena,
 struct nvmf_ptpl_file {
 	struct uuid bdev_uuid;
 	struct api_reservations reservations;
+	const char *real_path;
 };
 
 typedef int nvmf_ptpl_writer(const char *path, const struct nvmf_ptpl_file *file,
 			     struct error *error);
 /* The writer may suspend, and returns when the file is on disk. */
 void nvmf_write_ptpl_files_by(nvmf_ptpl_writer *writer);
+
+/* How often a namespace has let go of one. What was read before that may be out of date. */
+uint64_t nvmf_ptpl_files_closed(void);
 
 /* `file` is NULL if there is no ptpl_file. */
 int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namespace *params,

@@ -1,6 +1,6 @@
 /*
- * The reservation commands (NVMe 1.4, sections 6.10 to 6.13). One task carries out a namespace's in
- * turn. A change is in force on every reactor, and on disk if it must be, before it is answered.
+ * The reservation commands (NVMe 1.4, sections 6.10 to 6.13). One task makes a namespace's changes
+ * in turn. A change is in force on every reactor, and on disk if it must be, before it is answered.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -160,15 +160,16 @@ static enum nvme_status change_await(struct nvmf_namespace *namespace, struct nv
 				       : NVME_RESERVATION_CPTPL_NO_CHANGE;
 	enum nvme_status status;
 
-	if ((status = parse(request, &change)) ||
-	    (status = apply(namespace, persistence, &change, &after)) ||
-	    (status = nvmf_reservations_replace_await(namespace, &after)))
-		return status;
-	announce(namespace, &before, &change, aborts(command));
-	return !aborts(command) || nvmf_fence_await(namespace->subsystem, namespace->id,
-						    NVME_PREEMPTED, is_still_wanted, request)
-		       ? NVME_OK
-		       : NVME_ABORTED;
+	if ((status = parse(request, &change)) == NVME_OK &&
+	    (status = apply(namespace, persistence, &change, &after)) == NVME_OK &&
+	    (status = nvmf_reservations_replace_await(namespace, &after)) == NVME_OK)
+		announce(namespace, &before, &change, aborts(command));
+	/* A host that tries again may be told of a conflict, and take the fence for done. */
+	if (aborts(command) && (status == NVME_OK || status == NVME_RESERVATION_CONFLICT) &&
+	    !nvmf_fence_await(namespace->subsystem, namespace->id, NVME_PREEMPTED, is_still_wanted,
+			      request))
+		return NVME_ABORTED;
+	return status;
 }
 
 static enum nvme_status set_persistence_await(struct nvmf_namespace *namespace, bool persistent)
@@ -191,9 +192,10 @@ static enum nvme_status execute_await(struct nvmf_namespace *namespace,
 	/* A host that has left may have sent it again elsewhere, and others after it. */
 	if (!is_still_wanted(request))
 		return NVME_BAD_NAMESPACE;
+	if (request->fenced)
+		return request->fenced;
 	if (request->queue->id)
-		return command->opcode == nvme_cmd_resv_report ? report(namespace, request)
-							       : change_await(namespace, request);
+		return change_await(namespace, request);
 
 	enum nvme_status status = set_persistence_await(namespace, le32toh(command->cdw11) & 1);
 	return status || le32toh(command->nsid) != NVME_NSID_ALL
@@ -249,7 +251,10 @@ enum nvme_status nvmf_reservation_command(struct nvmf_request *request)
 	struct nvmf_namespace *namespace =
 		nvmf_namespace_seen(request->queue->controller, le32toh(request->command.nsid));
 
-	return namespace ? enqueue(namespace, request) : NVME_BAD_NAMESPACE;
+	if (!namespace || namespace->serial != request->namespace_serial)
+		return NVME_BAD_NAMESPACE;
+	return request->command.opcode == nvme_cmd_resv_report ? report(namespace, request)
+							       : enqueue(namespace, request);
 }
 
 enum nvme_status nvmf_set_persistence(struct nvmf_request *request, uint32_t after)

@@ -45,6 +45,8 @@ struct nvmf_namespace {
 	size_t viewer_count;
 
 	char *ptpl_file;
+	char *real_ptpl_file;
+	const struct reservations *saving; /* not in force until it is on disk */
 	struct name_entry by_file;
 	struct nvmf_request_list reservation_requests;
 	struct deferred reserve;
@@ -100,7 +102,8 @@ struct nvmf_subsystem {
 	uint16_t *ana_members; /* by group */
 	uint32_t ana_groups_used;
 	uint64_t ana_changes;
-	struct nvmf_traffic past_traffic;	     /* of the hosts that have left */
+	LIST_HEAD(, nvmf_orphan) orphans; /* the reservations of namespaces that are missing */
+	struct nvmf_traffic past_traffic; /* of the hosts that have left */
 	struct nvmf_namespace *_Atomic namespaces[]; /* by ID, less one */
 };
 
@@ -127,6 +130,8 @@ struct setting_key nvmf_namespace_setting(const struct nvmf_subsystem *subsystem
 /* Each tells the state what the object is like now. */
 void nvmf_subsystem_keep(const struct nvmf_subsystem *subsystem);
 void nvmf_namespace_keep(const struct nvmf_namespace *namespace);
+/* False once it is on its way out, when nothing more of it may be kept. */
+bool nvmf_namespace_is_wanted(const struct nvmf_namespace *namespace);
 
 /* Any thread may ask; a reactor may use the answer for one turn. */
 static inline struct nvmf_namespace *nvmf_namespace_at(const struct nvmf_subsystem *subsystem,
@@ -157,9 +162,12 @@ int nvmf_reservations_open(struct nvmf_namespace *namespace, const struct api_na
 			   const struct nvmf_ptpl_file *file, struct error *error);
 /* For a namespace that is going: returns when no reservation command has it. */
 void nvmf_reservations_quiet_await(const struct nvmf_namespace *namespace);
+/* Its device is going, and they must hold again if that returns by itself. */
+void nvmf_reservations_set_aside(const struct nvmf_namespace *namespace);
+void nvmf_orphans_clear(struct nvmf_subsystem *subsystem);
 void nvmf_reservations_close(struct nvmf_namespace *namespace);
 bool nvmf_reservations_can_persist(const struct nvmf_namespace *namespace);
-/* Puts a copy in force, and saves it if it must. After a failure the old table is back. */
+/* Saves a copy if it must, and then puts that in force. */
 enum nvme_status nvmf_reservations_replace_await(struct nvmf_namespace *namespace,
 						 const struct reservations *wanted);
 

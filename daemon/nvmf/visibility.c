@@ -84,9 +84,10 @@ int nvmf_viewer_add(struct nvmf_subsystem *subsystem, uint32_t nsid, const char 
 	name_map_add(&namespace->viewer_names, &viewer->entry, memcpy(viewer->nqn, nqn, size));
 	TAILQ_INSERT_TAIL(&namespace->viewers, viewer, link);
 	namespace->viewer_count++;
-	describe(namespace, nqn,
-		 SETTING_KEEP(setting_of(subsystem, nsid, nqn),
-			      nvmf_namespace_setting(subsystem, nsid)));
+	if (nvmf_namespace_is_wanted(namespace))
+		describe(namespace, nqn,
+			 SETTING_KEEP(setting_of(subsystem, nsid, nqn),
+				      nvmf_namespace_setting(subsystem, nsid)));
 	tell_host(namespace, nqn, true);
 	return 0;
 }

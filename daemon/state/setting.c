@@ -91,6 +91,13 @@ void setting_lose(struct setting_key key)
 		restore_note_lost(record);
 }
 
+bool setting_is_dropped(struct setting_key key)
+{
+	const struct record *record = record_find(key.text);
+
+	return state_codec && !(record && record->call);
+}
+
 bool setting_is_needed(struct setting_key key)
 {
 	const struct record *record = record_find(key.text);

@@ -53,6 +53,8 @@ void setting_lose(struct setting_key key);
 /* The settings that need it may work now. */
 void setting_rouse(struct setting_key key);
 
+/* For an object that lasts a while after the drop, and must not tell of itself again. */
+bool setting_is_dropped(struct setting_key key);
 /* Whether any other setting needs it. */
 bool setting_is_needed(struct setting_key key);
 

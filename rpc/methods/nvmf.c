@@ -2,6 +2,7 @@
 #include "nvmf/nvmf.h"
 #include "bdev/examine.h"
 #include "config/ptpl_file.h"
+#include "core/log.h"
 #include "rpc/handlers.h"
 #include "rpc/methods/call.h"
 #include "state/setting.h"
@@ -100,19 +101,39 @@ int rpc_nvmf_subsystem_get_qpairs(struct rpc_call *call,
 	return rc;
 }
 
+static int read_ptpl_file_await(struct rpc_call *call, const char *path,
+				struct nvmf_ptpl_file *file)
+{
+	uint64_t closed;
+	int rc;
+
+	do {
+		closed = nvmf_ptpl_files_closed();
+		rc = ptpl_file_read_await(path, setting_is_returning(), &call->arena, file,
+					  &call->error);
+	} while (rc == 0 && closed != nvmf_ptpl_files_closed());
+	return rc;
+}
+
 int rpc_nvmf_subsystem_add_ns(struct rpc_call *call, const struct api_nvmf_subsystem_add_ns *params,
 			      uint32_t *result)
 {
 	const char *path = params->namespace.ptpl_file;
 	struct nvmf_ptpl_file contents, *file = path && *path ? &contents : NULL;
 	struct nvmf_subsystem *subsystem;
-	int rc = file ? ptpl_file_read_await(path, &call->arena, file, &call->error) : 0;
+	int rc;
 
 	bdev_examined_await(params->namespace.bdev_name);
-	if (rc || (rc = setting_check_wanted(&call->error)) ||
-	    (rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error)))
+	if ((file && (rc = read_ptpl_file_await(call, path, file))) ||
+	    (rc = setting_check_wanted(&call->error)) ||
+	    (rc = nvmf_subsystem_find(params->nqn, &subsystem, &call->error)) ||
+	    (rc = nvmf_namespace_add(subsystem, &params->namespace, file, result, &call->error)))
 		return rc;
-	return nvmf_namespace_add(subsystem, &params->namespace, file, result, &call->error);
+	if (file && !setting_is_returning() &&
+	    ptpl_file_create_await(file->real_path, &call->error))
+		log_error("namespace %u of %s will be missing after a restart: %s", *result,
+			  params->nqn, call->error.text);
+	return 0;
 }
 
 int rpc_nvmf_ns_add_host(struct rpc_call *call, const struct api_nvmf_ns_add_host *params)

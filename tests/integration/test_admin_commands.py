@@ -106,7 +106,12 @@ def test_the_effects_log_lists_exactly_the_commands_that_work(target):
     assert log.admin.keys() >= set(Admin)
     assert log.io.keys() >= set(Io)
     changes_blocks = {opcode for opcode in Io if log.io[opcode] & 2}
-    assert changes_blocks - {Io.FLUSH} == {Io.WRITE, Io.WRITE_ZEROES, Io.DATASET_MANAGEMENT}
+    assert changes_blocks - {Io.FLUSH} == {
+        Io.WRITE,
+        Io.WRITE_ZEROES,
+        Io.DATASET_MANAGEMENT,
+        Io.COPY,
+    }
     for queue, listed in [(controller.admin, log.admin), (controller.io_queue(), log.io)]:
         unlisted = sorted(set(range(256)) - listed.keys() - {commands.FABRICS})
         requests = queue.execute_all(commands.Command(opcode, 1) for opcode in unlisted)

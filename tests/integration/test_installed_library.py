@@ -14,6 +14,7 @@ from support.storage import image, run
 
 # Each is a promise to the library's users, so none may join or leave unnoticed.
 HEADERS = {
+    "auth": "secret",
     "": "basalt",
     "api": "api",
     "bdev": "bdev io module stack",

@@ -21,7 +21,9 @@ CONNECTION_LOSS = (
     "|Property Set error: 880"  # Its own path error, on shutting down over a closed connection.
 )
 # And when it authenticates. The first two are no warnings, but for their level.
-AUTHENTICATION = "authenticated with hash|controller authenticated|authentication (setup )?failed|no key"
+AUTHENTICATION = (
+    "authenticated with hash|controller authenticated|authentication (setup )?failed|no key"
+)
 # Linux's keep-alive timer runs on while it removes or resets a controller. If it fires then, the
 # driver fails the command unsent, with its own path error, and times it from a start of zero.
 # It does so with Linux's own target too.

@@ -52,7 +52,9 @@ def test_linux_is_refused_with_a_wrong_key_or_none(daemon, linux, guard):
     export, host, controller = guard(daemon)
     wrong = Key.chap("wrong").text
     for keys in ["", f"-S {wrong}", f"-S {wrong} {controller}", f"{host} -C {wrong}"]:
-        assert linux.attempt(f"nvme connect {fabric_options(export.port)} -n {export.nqn} {keys}").status
+        assert linux.attempt(
+            f"nvme connect {fabric_options(export.port)} -n {export.nqn} {keys}"
+        ).status
         assert not linux.controllers()
     assert "its key is not its dhchap_key" in daemon.log()
     assert "it rejects the subsystem's dhchap_ctrlr_key" in daemon.log()

@@ -38,14 +38,19 @@ class Node:
         return self.resv("register", f"--rrega=0 --nrkey={self.key} --cptpl=3")
 
     def acquire(self, kind, action=0, victim=0):
-        return self.resv("acquire", f"-c {self.key} --rtype={kind} --racqa={action} --prkey={victim}")
+        return self.resv(
+            "acquire", f"-c {self.key} --rtype={kind} --racqa={action} --prkey={victim}"
+        )
 
     def can_write(self):
         write = f"yes {self.key} | dd of={self.disk} bs=4k count=1 iflag=fullblock oflag=direct"
         return self.linux.attempt(f"set +o pipefail; {write}").status == 0
 
     def can_read(self):
-        return self.linux.attempt(f"dd if={self.disk} of=/dev/null bs=4k count=1 iflag=direct").status == 0
+        return (
+            self.linux.attempt(f"dd if={self.disk} of=/dev/null bs=4k count=1 iflag=direct").status
+            == 0
+        )
 
     def report(self):
         report = self.linux.nvme(f"resv-report {self.disk} -n 1 --eds")

@@ -125,7 +125,9 @@ def test_the_load_tool_finds_the_subsystem_and_verifies_it(target, build):
     assert NQN in target.run(perf)
 
 
-def test_the_initiator_and_linux_prove_themselves_to_each_other(target, daemon, nvme_load, tmp_path):
+def test_the_initiator_and_linux_prove_themselves_to_each_other(
+    target, daemon, nvme_load, tmp_path
+):
     host_nqn, host, controller = f"{NQN}-host", Key.chap("host"), Key.chap("controller", 2, 48)
     folder, allowed = f"{CONFIG}/hosts/{host_nqn}", f"{SUBSYSTEM}/allowed_hosts/{host_nqn}"
     keys = {
@@ -141,7 +143,9 @@ def test_the_initiator_and_linux_prove_themselves_to_each_other(target, daemon, 
         with pytest.raises(RpcError, match="rejects the dhchap_key"):
             target.attach(daemon, 0, hostnqn=host_nqn, dhchap_key="controller")
         for digest, group in [("256", "null"), ("384", "ffdhe2048"), ("512", "ffdhe8192")]:
-            target.run(f"cd {folder}; echo 'hmac(sha{digest})' >dhchap_hash; echo {group} >dhchap_dhgroup")
+            target.run(
+                f"cd {folder}; echo 'hmac(sha{digest})' >dhchap_hash; echo {group} >dhchap_dhgroup"
+            )
             target.attach(daemon, 0, hostnqn=host_nqn, **keys)
             daemon.rpc.bdev_nvme_set_keys(name="Nvme0", **keys)
             export = daemon.export("Nvme0n1", nqn=f"{NQN}-{digest}")

@@ -182,8 +182,8 @@ class NvmeMethods(Connection):
         dhchap_ctrlr_key: str | None = None,
     ) -> bool:
         """Replace both DH-HMAC-CHAP keys on each path of a controller; one that is left out is
-        cleared. Paths that are up authenticate again. Fails with -13, and keeps the old keys, if
-        that fails.
+        cleared. Paths that are up authenticate again. If one is refused, the call fails with -13,
+        and that path connects again with the old keys.
 
         Args:
             name: The name that the controller was attached under.

@@ -175,3 +175,13 @@ def test_racing_increments_on_two_reactors_lose_none(
     assert (figures["counter"], figures["undone"]) == (count, 0)
     assert figures["rounds"] > 10
     assert all(each["io_qpairs"] for each in target.rpc.nvmf_get_stats()["poll_groups"])
+
+
+def test_a_pair_passes_a_pool_that_a_stalled_device_has_filled(target):
+    nsid = target.add_stalled()
+    for queue in [target.queue() for _ in range(16)]:
+        for _ in range(120):
+            queue.submit(commands.read(nsid, 0, 128 * KIB))
+    queue, (first, second) = target.queue(), commands.compare_and_write(1, 0, ZEROES, A)
+    pair = [queue.submit(first, in_capsule=False), queue.submit(second)]
+    assert statuses(queue, pair) == SWAPPED

@@ -19,7 +19,7 @@ def contents(queue, nsid, size):
 
 @pytest.mark.parametrize("kind", ["ram", "file", "volume"])
 def test_random_copies_match_a_model_even_where_ranges_overlap(target, tmp_path, kind):
-    nsid, rng, model = 1, random.Random(1), bytearray(noise(2 * MIB))
+    nsid, rng, model = 1, random.Random(1), bytearray(noise(4 * MIB))
     if kind != "ram":
         file = image(tmp_path, 64 * MIB)
         bdev = target.rpc.bdev_aio_create(name="File", filename=str(file), block_size=512)
@@ -28,14 +28,14 @@ def test_random_copies_match_a_model_even_where_ranges_overlap(target, tmp_path,
                 bdev_name=bdev, lvs_name="pool", cluster_sz=64 * KIB
             )
             bdev = target.rpc.bdev_lvol_create(
-                lvs_name="pool", lvol_name="a", size_in_mib=2, thin_provision=True
+                lvs_name="pool", lvol_name="a", size_in_mib=4, thin_provision=True
             )
         nsid = target.add_namespace(bdev)
     queue = target.queue()
     for at in range(0, len(model), STEP):
         queue.write(nsid, at // 512, bytes(model[at : at + STEP]))
     for _ in range(20):
-        count, longest = rng.choice([(1, 2048), (3, 600), (128, 16)])
+        count, longest = rng.choice([(1, 5000), (3, 600), (128, 16)])
         ranges = [(rng.randrange(2048), rng.randint(1, longest)) for _ in range(count)]
         at = 512 * (destination := rng.randrange(2048))
         queue.run(commands.copy(nsid, destination, ranges, fua=rng.random() < 0.2))
@@ -84,6 +84,24 @@ def test_a_failure_names_the_first_range_that_was_not_copied(target):
         commands.copy(target.add_namespace(volume), 0, [(1 << 16, 2048)] * 16)
     )
     assert (request.status, request.result) == (Status.CAPACITY_EXCEEDED, store["free_clusters"])
+
+
+@pytest.mark.parametrize("step", ["read", "write"])
+def test_a_step_that_lacks_memory_is_repeated_alone(target, step):
+    nsid, queue, data = target.add_faulty(), target.queue(), noise(MIB + STEP)
+    for at in range(0, len(data), STEP):
+        queue.write(nsid, at // 512, data[at : at + STEP])
+    target.inject(step, "nomem", num=3)
+    queue.run(commands.copy(nsid, 0, [(8, 2048)]))
+    assert contents(queue, nsid, MIB) == data[4 * KIB : 4 * KIB + MIB]
+
+
+def test_a_long_copy_takes_turns_under_a_rate_limit(target):
+    target.rpc.bdev_set_qos_limit(name="Malloc0", r_mbytes_per_sec=1)
+    queue = target.queue()
+    copy = queue.submit(commands.copy(1, 0, [(0, DISK_BLOCKS)]))
+    queue.write(1, 0, bytes(512))
+    assert not copy.done
 
 
 def test_a_stalled_copy_goes_with_its_namespace(target):

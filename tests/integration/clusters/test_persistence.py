@@ -5,6 +5,7 @@ import random
 import shutil
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import (
@@ -19,13 +20,15 @@ from cluster import (
     Member,
     registered,
 )
-from keeper import crash, missing
+from keeper import attach, crash, missing, namespaces
+from served import NQN, catch_up
 
-from basalt import RpcError
+from basalt import Client, RpcError
 from support import nvme
 from support.nvme import Status, commands
 from support.nvme.commands import ALL_NAMESPACES, Feature
-from support.storage import image
+from support.storage import frozen, image, run
+from support.waiting import wait_until
 
 OK, CONFLICT = Status.SUCCESS, Status.RESERVATION_CONFLICT
 DISK_UUID = "7d8e4c1a-0b2f-4e6d-9a35-c1d2e3f4a5b6"
@@ -107,6 +110,63 @@ def test_a_change_that_cannot_be_saved_fails_and_is_undone(target, tmp_path):
     assert taker.acquire(EXCLUSIVE, PREEMPT, holder.key) == Status.INTERNAL_ERROR
     assert (holder.write(), taker.write(), holder.news()) == (OK, CONFLICT, [])
     assert "cannot write" in target.daemon.log()
+    releases = [
+        holder.queue.submit(commands.release(nsid, 0, EXCLUSIVE, holder.key)) for _ in range(100)
+    ]
+    assert {taker.write() for _ in range(200)} == {CONFLICT}
+    assert {holder.queue.wait(it).status for it in releases} == {Status.INTERNAL_ERROR}
+
+
+def test_a_namespace_is_not_served_without_its_file(keeper, serve, tmp_path):
+    target, path = serve(keeper), tmp_path / "file"
+    target.add_null(ptpl_file=str(path))
+    after_crash(target, 1)
+    registered(target, 1, 2, persistence=PERSIST)[0].acquire(EXCLUSIVE)
+    path.rename(tmp_path / "away")
+    crash(keeper)
+    assert "it has gone" in str(missing(keeper.rpc))
+    with pytest.raises(RpcError, match="is that of"):
+        target.add_null("Null1", ptpl_file=str(path))
+    (tmp_path / "away").rename(path)
+    keeper.rpc.state_retry()
+    assert Member(target, 2, 2).write() == CONFLICT
+
+
+def test_a_fence_outlasts_a_device_that_comes_back_by_itself(keeper, serve, target):
+    front = serve(keeper, f"{NQN}-front")
+    target.add_null(uuid=DISK_UUID)
+    attach(keeper.rpc, target.address)
+    holder, fenced = registered(front, 2, front.add_namespace("Nvme0n2"))
+    holder.acquire(EXCLUSIVE)
+    target.call("remove_ns", nsid=2)
+    wait_until(lambda: fenced.write() == Status.INVALID_NAMESPACE, "the namespace to go")
+    target.add_namespace("Null0", uuid=DISK_UUID)
+    wait_until(lambda: holder.write() == OK, "the namespace to return")
+    assert fenced.write() == CONFLICT
+
+
+def test_a_reservation_does_not_bring_back_a_namespace_that_is_being_deleted(
+    keeper, serve, storage
+):
+    target, (folder, _) = serve(keeper), storage.ext4(options="data=journal")
+    keeper.rpc.bdev_aio_create(name="File", filename=str(image(folder)), block_size=512)
+    members = [
+        Member(target, 1, target.add_namespace(part))
+        for part in keeper.rpc.bdev_split_create(base_bdev="File", split_count=3)
+    ]
+    with ThreadPoolExecutor() as background, Client(keeper.socket) as client, frozen(folder):
+        for member in members:
+            member.queue.submit(commands.write(member.nsid, 0, bytes(512)))
+            catch_up(member.queue)
+        deletion = background.submit(client.bdev_split_delete, base_bdev="File")
+        wait_until(lambda: len(namespaces(keeper.rpc)) < 4, "the deletion to begin")
+        assert {member.register(persistence=PERSIST) for member in members} == {
+            Status.INVALID_NAMESPACE
+        }
+        run("fsfreeze", "--unfreeze", folder)
+        deletion.result()
+        run("fsfreeze", "--freeze", folder)
+    assert missing(keeper.rpc) == {}
 
 
 def test_without_a_place_to_keep_them_a_host_is_told_so(target):
@@ -140,8 +200,10 @@ def test_spdks_file_is_read_and_written(target, tmp_path, encoding):
     path.unlink()
     assert holder.register() == OK
     assert json.loads(path.read_text()) == as_spdk_saves()
-    with pytest.raises(RpcError, match="is that of namespace 2"):
-        target.add_null("Null1", ptpl_file=str(path))
+    (tmp_path / "link").symlink_to(path)
+    for number, spelling in enumerate([path, f"{tmp_path}//file", tmp_path / "link"]):
+        with pytest.raises(RpcError, match="is that of namespace 2"):
+            target.add_null(f"Twin{number}", ptpl_file=str(spelling))
 
 
 @pytest.mark.parametrize(

@@ -109,11 +109,14 @@ def test_registering(target):
         ((REPLACE, 5, 6), {}, OK),
         ((UNREGISTER, 5), {}, CONFLICT),
         ((UNREGISTER, 5), {"ignore_key": True}, OK),
+        ((REGISTER, 0, 5), {}, OK),
+        ((REPLACE, 5, 0), {}, OK),
+        ((UNREGISTER, 5), {"ignore_key": True}, CONFLICT),
         ((REPLACE, 0, key), {"ignore_key": True}, OK),
     ]:
         assert member.status(commands.register, *arguments, **fields) == status, arguments
     report = member.report()
-    assert (report.gen, report.ptpls, [it.key for it in report.registrants]) == (5, 0, [key])
+    assert (report.gen, report.ptpls, [it.key for it in report.registrants]) == (7, 0, [key])
     assert member.controller.namespace(1).rescap == 0xFE
     assert namespaces(target.rpc)[1]["reservations"]["registrants"] == [
         {"hostid": "00000000-0000-0000-0000-000000000001", "key": "f" * 16, "holder": False}
@@ -241,20 +244,34 @@ def test_preempt_and_abort_waits_for_a_write_that_cannot_be_recalled(target, sto
         target.rpc.bdev_aio_create(name="File", filename=str(file), block_size=512)
     )
     victim, taker = registered(target, 2, nsid)
-    victim.acquire(WRITE_EXCLUSIVE)
+    victim.acquire(WRITE_ALL)
+    fence = commands.acquire(nsid, PREEMPT_AND_ABORT, WRITE_ALL, taker.key, victim.key)
     with frozen(folder):
         victim.queue.submit(commands.write(nsid, 0, noise(512)))
         catch_up(victim.queue)
         with pytest.raises(TimeoutError):
             victim.queue.process(0.3)
         victim.controller.close()
-        fence = taker.queue.submit(
-            commands.acquire(nsid, PREEMPT_AND_ABORT, EXCLUSIVE, taker.key, victim.key)
-        )
-        with pytest.raises(TimeoutError):
-            taker.queue.wait(fence, 0.5)
-    assert taker.queue.wait(fence).status == OK
+        for _ in range(2):
+            taker.controller.close()
+            taker = Member(target, 2, nsid)
+            request = taker.queue.submit(fence)
+            with pytest.raises(TimeoutError):
+                taker.queue.wait(request, 0.3)
+            assert taker.standing() == (WRITE_ALL, {2: 1})
+    assert taker.queue.wait(request).status == CONFLICT
     assert file.read_bytes()[:512] == noise(512)
+
+
+def test_a_fenced_hosts_earlier_commands_cannot_register_it_again(target):
+    victim, taker = registered(target, 2)
+    again = victim.queue.submit(
+        commands.register(1, REGISTER, 0, victim.key), in_capsule=False, answers_r2t=False
+    )
+    victim.queue.wait_for_r2t(again)
+    assert taker.acquire(ALL, PREEMPT_AND_ABORT, victim.key) == OK
+    victim.queue.send_solicited(again)
+    assert (victim.queue.wait(again).status, taker.standing()) == (Status.PREEMPTED, (0, {2: 0}))
 
 
 def test_a_write_whose_data_comes_after_the_fence_stores_nothing(target):

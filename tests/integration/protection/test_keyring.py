@@ -37,6 +37,8 @@ def test_keys_are_listed_with_their_users(target, add_key, tmp_path):
         {"name": "b", "refcnt": 1, "path": str(tmp_path / "b"), "kind": "tls", **common},
     ]
     assert refusal(add_key, target, "a", WRONG_KEY).code == EEXIST
+    assert refusal(add_key, target, ":a", WRONG_KEY).code == EEXIST
+    assert refusal(add_key, target, "::a", WRONG_KEY).code == EINVAL
     assert refusal(target.rpc.keyring_file_remove_key, name="c").code == ENOKEY
 
 

@@ -58,7 +58,11 @@ def lingering(target):
 
 @pytest.mark.parametrize(
     "stranger",
-    [Target.unconnected_queue, lambda it: it.controller(nqn=DISCOVERY_NQN, enable=False), lingering],
+    [
+        Target.unconnected_queue,
+        lambda it: it.controller(nqn=DISCOVERY_NQN, enable=False),
+        lingering,
+    ],
     ids=["silent", "discovery", "lingering"],
 )
 def test_a_flood_leaves_half_of_the_descriptors(start_daemon, serve, stranger):

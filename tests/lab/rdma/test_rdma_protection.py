@@ -60,7 +60,9 @@ def test_compare_and_write(target, peer):
     for number, in_capsule in enumerate([(True, True), (False, False), (False, True)], 1):
         new = bytes([number]) * 1024
         for expected in [Status.SUCCESS] * 2, [Status.COMPARE_FAILURE, Status.FUSED_FAILED]:
-            for half, way in zip(commands.compare_and_write(1, 0, old, new), in_capsule, strict=True):
+            for half, way in zip(
+                commands.compare_and_write(1, 0, old, new), in_capsule, strict=True
+            ):
                 queue.submit(half, in_capsule=way)
             assert [queue.answer().status for _ in expected] == expected
         assert queue.run(commands.read(1, 0, 1024)) == new

@@ -71,8 +71,9 @@ def used_by(values: Values) -> list[str]:
 
 
 def set_keys(values: Values, given: Values) -> None:
-    """A DH-HMAC-CHAP key that the call leaves out is cleared, and a psk stays."""
-    values.update(dict.fromkeys(DHCHAP), **{role: given[role] for role in ROLES if role in given})
+    """A DH-HMAC-CHAP key that the call leaves out is cleared, unless it gives a psk alone."""
+    cleared = () if given.keys() & set(ROLES) == {"psk"} else DHCHAP
+    values.update(dict.fromkeys(cleared), **{role: given[role] for role in ROLES if role in given})
     tidy_names(values)
 
 

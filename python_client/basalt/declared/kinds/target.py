@@ -96,7 +96,9 @@ class OfHost(Part):
 class Host(KeyUser, OfHost):
     def update(self, old: Values, new: Values, changed: set[str]) -> list[Call] | None:
         psk = (new["psk"] or "") if "psk" in changed else None
-        return [call("nvmf_subsystem_set_keys", new | {"psk": psk})]
+        # With a psk alone, the other keys would stay.
+        host_key = new["dhchap_key"] or (None if psk is None else "")
+        return [call("nvmf_subsystem_set_keys", new | {"psk": psk, "dhchap_key": host_key})]
 
 
 class Viewer(OfHost):
