@@ -4,6 +4,7 @@ project(basalt VERSION 0.1.0 LANGUAGES C)
 option(BASALT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BASALT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 include(CTest)
+option(BASALT_FUZZ "Build only the libraries and the fuzz targets; needs Clang" OFF)
 
 set(CMAKE_C_STANDARD 17)
 # The fio engine is a shared object.
@@ -34,6 +35,10 @@ elseif(BASALT_SANITIZE_THREADS)
 	add_link_options(-fsanitize=thread)
 else()
 	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
+
+if(BASALT_FUZZ)
+	include(tests/fuzz/instrument.cmake)
 endif()
 
 find_package(PkgConfig REQUIRED)
@@ -97,6 +102,13 @@ basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bd
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)
 basalt_library(rpc_server rpc/server rpc_methods)
 basalt_library(library daemon/library rpc_methods pcie rdma)
+
+if(BUILD_TESTING)
+	add_subdirectory(tests/fuzz)
+endif()
+if(BASALT_FUZZ)
+	return()
+endif()
 
 file(GLOB basaltd_sources CONFIGURE_DEPENDS daemon/apps/basaltd/*.c)
 add_executable(basaltd ${basaltd_sources})
