@@ -18,6 +18,8 @@ export test_packages=(
 	bash-completion curl e2fsprogs fdisk fio git iproute2 man-db openssl procps python3-venv
 	strace systemd
 )
+# llvm has the programs that put names to a crash's addresses, and that report coverage.
+export fuzz_packages=(clang libclang-rt-dev llvm)
 export lab_packages=(dmsetup ibverbs-providers kmod nvme-cli qemu-system-x86 socat xz-utils zstd)
 
 # The distribution's Python, which python3-venv belongs to, whatever else is on the path.
@@ -36,7 +38,7 @@ as_root() {
 
 apt_get() {
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@"
+		apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "$@"
 }
 
 # One unreachable source fails the update, yet the others may have all that is wanted.
