@@ -1,11 +1,12 @@
 /*
- * NVMe commands, well framed, from two hosts at once. An input is a series of rows, each a struct
+ * NVMe commands, well framed, from three hosts at once. An input is a series of rows, each a struct
  * row and then its data. No opcode or flag is left out, and no command needs to be answered.
  */
+#include "auth/chap_wire.h"
 #include "tests/fuzz/served.h"
 
 /* Each is connected when a row first uses it, and again if the target has closed it. */
-enum queue { ADMIN_A, IO_A, ADMIN_B, IO_B, DISCOVERY, UNCONNECTED, QUEUES };
+enum queue { ADMIN_A, IO_A, ADMIN_B, IO_B, DISCOVERY, UNCONNECTED, UNPROVEN, QUEUES };
 
 enum {
 	IN_CAPSULE = 1 << 0,
@@ -28,7 +29,7 @@ enum { MOST_ROWS = 48, MOST_CAPSULE_BYTES = 8 * KIB };
 
 struct run {
 	struct link links[QUEUES];
-	struct served_host hosts[3];
+	struct served_host hosts[4];
 	struct input data[MOST_ROWS];
 };
 
@@ -114,7 +115,10 @@ static void finish_await(struct run *run)
 
 static void run_await(struct input input)
 {
-	struct run run = {.hosts = {{SERVED_NQN, 0}, {SERVED_NQN, 1}, {NVME_DISCOVERY_NQN, 0}}};
+	struct run run = {.hosts = {{SERVED_NQN, 0},
+				    {SERVED_NQN, 1},
+				    {NVME_DISCOVERY_NQN, 0},
+				    {SERVED_NQN, SERVED_HOST_WITH_KEY}}};
 	struct error error;
 	struct row row;
 
@@ -184,7 +188,8 @@ static void seed_opcodes(void)
 
 static void seed_pages(void)
 {
-	static const uint8_t logs[] = {1, 2, 3, 4, 5, NVME_LOG_LID_ANA, NVME_LOG_LID_DISCOVER};
+	static const uint8_t logs[] = {
+		1, 2, 3, 4, 5, NVME_LOG_LID_ANA, NVME_LOG_LID_DISCOVER, NVME_LOG_LID_RESERVATION};
 
 	for (size_t i = 0; i < ARRAY_SIZE(logs); i++) {
 		seed_row(
@@ -201,7 +206,8 @@ static void seed_interruptions(void)
 {
 	const uint32_t configurations[] = {1 | NVME_SET(NVME_CC_SHN_NORMAL, CC_SHN), 0, 1};
 	static const uint8_t features[] = {NVME_FEAT_FID_VOLATILE_WC, NVME_FEAT_FID_NUM_QUEUES,
-					   NVME_FEAT_FID_KATO, NVME_FEAT_FID_HOST_ID};
+					   NVME_FEAT_FID_KATO,	      NVME_FEAT_FID_HOST_ID,
+					   NVME_FEAT_FID_RESV_MASK,   NVME_FEAT_FID_RESV_PERSIST};
 	struct nvme_command set =
 		command_of(nvme_admin_fabrics, nvme_fabrics_type_property_set, 0, NVME_REG_CC);
 
@@ -222,6 +228,69 @@ static void seed_interruptions(void)
 	}
 }
 
+static void seed_reservation(enum queue queue, uint8_t opcode, uint32_t selector, uint64_t key,
+			     uint64_t other_key)
+{
+	const __le64 keys[] = {htole64(key), htole64(other_key)};
+
+	seed_row(queue, IN_CAPSULE, command_of(opcode, 2, selector, 0), sizeof(keys), keys,
+		 sizeof(keys));
+}
+
+/* For each type: B fences A, whose write waits for its data, and then lets go. */
+static void seed_fences(void)
+{
+	for (uint32_t type = NVME_RESERVATION_RTYPE_WE; type <= NVME_RESERVATION_RTYPE_EAAR;
+	     type++) {
+		seed_reservation(IO_A, nvme_cmd_resv_register, 0, 0, 1);
+		seed_reservation(IO_B, nvme_cmd_resv_register, 0, 0, 2);
+		seed_reservation(IO_A, nvme_cmd_resv_acquire, type << 8, 1, 0);
+		seed_row(ADMIN_A, 0, command_of(nvme_admin_async_event, 0, 0, 0), 0, NULL, 0);
+		seed_row(IO_A, KEEP_DATA, command_of(nvme_cmd_write, 2, 0, 0), 0, NULL, 0);
+		seed_reservation(IO_B, nvme_cmd_resv_acquire, type << 8 | (1 + type % 2), 2, 1);
+		seed_row(IO_A, 0, command_of(nvme_cmd_resv_report, 2, 63, 1), 256, NULL, 0);
+		seed_row(ADMIN_A, 0,
+			 command_of(nvme_admin_get_log_page, 0, NVME_LOG_LID_RESERVATION | 15 << 16,
+				    0),
+			 64, NULL, 0);
+		seed_reservation(IO_B, nvme_cmd_resv_release, type << 8 | type % 2, 2, 0);
+		seed_end();
+	}
+}
+
+static void seed_copy(void)
+{
+	const struct nvme_copy_range ranges[] = {{.slba = htole64(100), .nlb = htole16(7)},
+						 {.slba = htole64(2), .nlb = htole16(20)}};
+	struct nvme_command copy = command_of(nvme_cmd_copy, 2, 8, 0);
+
+	copy.io.last_index = htole16(ARRAY_SIZE(ranges) - 1);
+	seed_row(IO_A, IN_CAPSULE, copy, sizeof(ranges), ranges, sizeof(ranges));
+	seed_end();
+}
+
+/* Up to a Reply whose proof is wrong. */
+static void seed_authentication(void)
+{
+	enum { PROTOCOL = 0xe9010100, REPLY_BYTES = sizeof(struct chap_header) + 64 };
+	const struct {
+		uint8_t header[CHAP_SHORT_BYTES];
+		struct chap_offer offer;
+	} negotiate = {{[CHAP_SHORT_BYTES - 1] = 1}, {CHAP_PROTOCOL, 0, 1, 1, {HASH_SHA256}}};
+	const struct chap_header reply = {htole16(CHAP_KIND_REPLY), .hash_bytes = 32};
+	const struct nvme_command receive =
+		command_of(nvme_admin_fabrics, nvme_fabrics_type_auth_receive, PROTOCOL, 1024);
+	struct nvme_command send = command_of(nvme_admin_fabrics, nvme_fabrics_type_auth_send,
+					      PROTOCOL, sizeof(negotiate));
+
+	seed_row(UNPROVEN, IN_CAPSULE, send, sizeof(negotiate), &negotiate, sizeof(negotiate));
+	seed_row(UNPROVEN, 0, receive, 1024, NULL, 0);
+	send.cdw11 = htole32(REPLY_BYTES);
+	seed_row(UNPROVEN, 0, send, REPLY_BYTES, &reply, sizeof(reply));
+	seed_row(UNPROVEN, 0, receive, 1024, NULL, 0);
+	seed_end();
+}
+
 static void seed_await(void)
 {
 	struct nvme_command first = command_of(nvme_cmd_compare, 1, 0, 0), second = first;
@@ -232,6 +301,9 @@ static void seed_await(void)
 	seed_opcodes();
 	seed_pages();
 	seed_interruptions();
+	seed_fences();
+	seed_copy();
+	seed_authentication();
 
 	first.flags = 1;
 	second.flags = 2;

@@ -1,9 +1,11 @@
 #include "tests/fuzz/served.h"
 
+#include <limits.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "auth/keyring.h"
 #include "nvmf/subsystem.h"
 #include "tests/fuzz/disk.h"
 #include "transports/tcp/connection.h"
@@ -26,6 +28,17 @@ static void forget_port(struct nvmf_port *closed)
 	port = NULL;
 }
 
+static void add_key_await(void)
+{
+	static const char key[] = "DHHC-1:00:VRLbtnN9AQb2WXW3c9+wEf/DRLz0QuLdbYvEhwtdWwNf9LrZ:";
+	struct error error;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/key", fuzz_folder());
+	fuzz_write_file(path, key, strlen(key));
+	CHECK_OK(keyring_add_await("key", path, &error), &error);
+}
+
 void served_start_await(void)
 {
 	static struct nvmf_transport_ops unlistening;
@@ -40,6 +53,7 @@ void served_start_await(void)
 	fuzz_call_await("nvmf_create_transport", "{'trtype': 'TCP', 'in_capsule_data_size': 4096}");
 	fuzz_call_await("bdev_malloc_create",
 			"{'name': 'ram', 'num_blocks': 512, 'block_size': 512}");
+	add_key_await();
 	disk_wipe(&late_disk);
 	disk_register(&late_disk, "late", SERVED_BLOCK_BYTES);
 }
@@ -60,6 +74,9 @@ void served_begin_await(void)
 			"{" SERVED_SUBSYSTEM ", 'namespace': {'bdev_name': 'ram'}}");
 	fuzz_call_await("nvmf_subsystem_add_ns",
 			"{" SERVED_SUBSYSTEM ", 'namespace': {'bdev_name': 'late'}}");
+	fuzz_call_await("nvmf_subsystem_add_host",
+			"{" SERVED_SUBSYSTEM
+			", 'dhchap_key': 'key', 'host': 'nqn.2026-01.org.example:host9'}");
 	fuzz_call_await("nvmf_subsystem_add_listener",
 			"{" SERVED_SUBSYSTEM ", 'listen_address': " SERVED_ADDRESS "}");
 	disk_wipe(&late_disk);

@@ -14,6 +14,8 @@
 #define SERVED_ADDRESS "{'trtype': 'TCP', 'traddr': '127.0.0.1', 'trsvcid': '4420'}"
 
 enum { SERVED_BLOCKS = 512, SERVED_BLOCK_BYTES = 512, SERVED_CAPSULE_BYTES = 4096 };
+/* The number of a host that must authenticate. */
+enum { SERVED_HOST_WITH_KEY = 9 };
 
 /* A target's `start_await`. */
 void served_start_await(void);
