@@ -27,7 +27,8 @@ class LinuxTarget:
 
     def configure(self):
         self.run(
-            "modprobe -a crc32c_generic drbg nvmet-tcp sha512_generic; modprobe brd rd_nr=2 rd_size=65536;"
+            "modprobe -a crc32c_generic drbg nvmet-tcp sha512_generic;"
+            "modprobe brd rd_nr=2 rd_size=65536;"
             "mountpoint -q /sys/kernel/config || mount -t configfs none /sys/kernel/config;"
             f"mkdir {SUBSYSTEM}; echo 1 >{SUBSYSTEM}/attr_allow_any_host"
         )
