@@ -157,3 +157,6 @@ int file_transfer(const struct bdev_io *io);
 
 /* restoring.c */
 int file_check_restorable(const struct file_device *device, const char *name, struct error *error);
+
+/* handover.c */
+void file_pass(struct bdev *bdev, struct heirloom *heirloom);

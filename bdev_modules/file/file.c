@@ -108,6 +108,7 @@ const struct bdev_ops file_aio_ops = {
 	.describe = describe_aio,
 	.report = report_aio,
 	.destroy_await = destroy_await,
+	.bequeath = file_pass,
 };
 
 const struct bdev_ops file_uring_ops = {
@@ -118,6 +119,7 @@ const struct bdev_ops file_uring_ops = {
 	.describe = describe_uring,
 	.report = report_uring,
 	.destroy_await = destroy_await,
+	.bequeath = file_pass,
 };
 
 /* A saved configuration must find the file from any working directory. */
@@ -204,13 +206,28 @@ static const struct bdev *find_rival(const struct file_device *device)
 	return NULL;
 }
 
+static int examine_inherited(void *argument)
+{
+	const struct inspection *inspection = argument;
+	struct file_device *device = inspection->device;
+
+	return fstat(device->fd, &device->status)
+		       ? error_set(inspection->error, -errno, "\"%s\" does not answer (%m)",
+				   device->path)
+		       : 0;
+}
+
 static int open_await(struct file_device *device, const struct api_bdev_aio_create *params,
 		      struct error *error)
 {
-	int rc = worker_run_await(open_and_probe, &(struct inspection){device, error, params->wwid},
-				  error);
-	const struct bdev *rival = rc == -EBUSY ? find_rival(device) : NULL;
+	struct heirloom *heirloom = inherited("bdev", params->name);
 
+	if (heirloom)
+		file_pass(&device->bdev, heirloom);
+
+	int rc = worker_run_await(heirloom ? examine_inherited : open_and_probe,
+				  &(struct inspection){device, error, params->wwid}, error);
+	const struct bdev *rival = rc == -EBUSY ? find_rival(device) : NULL;
 	if (rival)
 		return error_set(error, rc,
 				 "\"%s\" is in use by bdev \"%s\"; delete that first, since only "

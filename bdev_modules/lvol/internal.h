@@ -39,6 +39,9 @@ struct pool {
 	enum pool_state state;
 	bool locked;
 	bool evicted;
+	bool read_only;
+	bool is_following; /* its store is the predecessor's to change */
+	bool is_still;	   /* its store is the successor's to take */
 	struct uuid uuid;
 	char name[LVOL_NAME_MAX + 1]; /* empty unless it is the one pool with that name */
 	const char *wanted_name;      /* one that it is about to take */
@@ -107,6 +110,9 @@ int volume_lock_await(const char *name, struct volume **volume, struct error *er
 /* load.c */
 /* For a locked pool that has no store. Unlocks it, or removes it if the device has none either. */
 void pool_reload_await(struct pool *pool);
+
+/* handover.c */
+bool pools_follow(void);
 
 /* changes.c */
 /* If the bdev is a volume or lies on one, that is examined whenever it appears from now on. */

@@ -136,7 +136,12 @@ static int load_await(struct pool *pool, struct error *error)
 {
 	struct bdev *base = pool->claim.bdev;
 	struct error doubt;
-	int rc = blobstore_open_await(base, !base->read_only, &pool->store, error);
+
+	pool->read_only = base->read_only;
+	pool->is_following = !pool->read_only && pools_follow();
+
+	int rc = blobstore_open_await(base, !pool->read_only && !pool->is_following, &pool->store,
+				      error);
 	bool damaged = rc == -EUCLEAN || (rc == 0 && blobstore_info(pool->store).copy_damaged);
 	int other = damaged ? check_not_superseded_await(pool, &doubt) : 0;
 
@@ -146,7 +151,7 @@ static int load_await(struct pool *pool, struct error *error)
 		return other ? other : rc;
 	if (!holds_volumes(pool->store))
 		return -EILSEQ;
-	if ((rc = add_volumes_await(pool, error)) == 0 && damaged)
+	if ((rc = add_volumes_await(pool, error)) == 0 && damaged && !pool->is_following)
 		log_warning("one copy of some metadata of store \"%s\" is damaged. The other is "
 			    "whole, and the next change writes both anew; see to bdev \"%s\"",
 			    pool->name, base->name);

@@ -18,6 +18,22 @@ void lvol_prepare_rescan_await(const char *bdev_name);
 /* Cancels the long operations, now and from now on. */
 void lvol_stop(void);
 
+/* For a daemon that hands over. The first shortens the flushes of the second. */
+int lvol_flush_await(uint64_t deadline, struct error *error);
+/* With no host's I/O left. No store then writes until lvol_thaw(), which must follow a failure too.
+ */
+int lvol_freeze_await(uint64_t deadline, struct error *error);
+void lvol_thaw(void);
+/* Which stores are open. */
+void lvol_bequeath(struct heritage *heritage);
+
+/* For its successor. Stores that are found from now on are only read. */
+void lvol_follow(void);
+/* Reads what the predecessor has written since. */
+int lvol_catch_up_await(struct error *error);
+/* The same, once that is frozen. They become writable, but nothing is written until a host asks. */
+int lvol_take_over_await(struct error *error);
+
 int lvol_store_create_await(const struct api_bdev_lvol_create_lvstore *params, struct uuid *uuid,
 			    struct error *error);
 int lvol_store_delete_await(struct lvol_store_id id, bool force, struct error *error);

@@ -102,7 +102,7 @@ int pool_add(struct bdev *base, struct pool **added, struct error *error)
 	if (!pool)
 		return error_no_memory(error);
 	*pool = (struct pool){
-		.claim = {.ops = &claim_ops, .divides = true},
+		.claim = {.ops = &claim_ops, .divides = true, .examiner_took = true},
 		.locked = true,
 		.patience.expired = give_up,
 	};

@@ -125,6 +125,7 @@ int lvol_store_create_await(const struct api_bdev_lvol_create_lvstore *params, s
 	    (rc = format_await(pool, &options, error)) == 0) {
 		*uuid = pool->uuid = blobstore_info(pool->store).uuid;
 		pool->state = POOL_OPEN;
+		pool->read_only = false;
 	}
 	pool->wanted_name = NULL;
 	if (rc && !had_store)

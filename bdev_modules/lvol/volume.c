@@ -165,7 +165,7 @@ static uint64_t block_count_of(const struct volume *volume)
 
 static bool is_read_only(const struct volume *volume)
 {
-	return blob_info(volume->blob).read_only || !blobstore_info(volume->pool->store).writable;
+	return blob_info(volume->blob).read_only || volume->pool->read_only;
 }
 
 static void take_alias(struct volume *volume)

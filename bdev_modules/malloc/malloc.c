@@ -7,6 +7,7 @@
 
 #include "bdev/module.h"
 #include "bdev/settings.h"
+#include "core/heritage.h"
 #include "core/iov.h"
 #include "core/memory.h"
 #include "core/stream.h"
@@ -94,6 +95,15 @@ static void describe(const struct bdev *bdev, struct api_sink *sink)
 	api_emit_bdev_malloc_create(sink, &params);
 }
 
+/* It keeps its UUID, since it keeps its data. */
+static void pass(struct bdev *bdev, struct heirloom *heirloom)
+{
+	struct shared_memory *memory = &CONTAINER_OF(bdev, struct ram_disk, bdev)->memory;
+
+	heirloom_array(heirloom, "uuid", &bdev->uuid, sizeof(bdev->uuid));
+	memory->fd = heirloom_descriptor(heirloom, "memory", memory->fd);
+}
+
 static int free_memory(void *argument)
 {
 	shared_memory_destroy(argument);
@@ -116,11 +126,13 @@ static const struct bdev_ops malloc_ops = {
 	.lend = lend,
 	.describe = describe,
 	.destroy_await = destroy_await,
+	.bequeath = pass,
 };
 
 struct allocation {
 	struct ram_disk *disk;
 	struct error *error;
+	bool is_inherited;
 };
 
 static int allocate_memory(void *argument)
@@ -128,7 +140,9 @@ static int allocate_memory(void *argument)
 	const struct allocation *allocation = argument;
 	struct ram_disk *disk = allocation->disk;
 	uint64_t bytes = disk->bdev.block_count * disk->bdev.block_size;
-	int rc = shared_memory_create(&disk->memory, bytes, disk->bdev.numa_node);
+	int rc = allocation->is_inherited
+			 ? shared_memory_open(&disk->memory, disk->memory.fd, bytes)
+			 : shared_memory_create(&disk->memory, bytes, disk->bdev.numa_node);
 
 	if (rc == -ENOMEM)
 		return error_set(allocation->error, rc,
@@ -159,12 +173,13 @@ static void choose_name(const char *wanted, char name[BDEV_NAME_MAX + 1])
 int malloc_create_await(const struct api_bdev_malloc_create *params, char name[BDEV_NAME_MAX + 1],
 			struct error *error)
 {
+	struct heirloom *heirloom = params->name ? inherited("bdev", params->name) : NULL;
 	int rc = params->name ? bdev_check_name(params->name, error) : 0;
 
 	if (rc)
 		return rc;
 
-	struct ram_disk *disk = malloc(sizeof(*disk));
+	struct ram_disk *disk = calloc(1, sizeof(*disk));
 	if (!disk)
 		return error_no_memory(error);
 	disk->bdev = (struct bdev){
@@ -180,11 +195,14 @@ int malloc_create_await(const struct api_bdev_malloc_create *params, char name[B
 		.unmap_zeroes = true,
 		.numa_node = params->numa_id,
 	};
+	if (heirloom)
+		pass(&disk->bdev, heirloom);
 	if (params->numa_id < -1 || params->numa_id > numa_max_node())
 		rc = error_set(error, -EINVAL, "numa_id %d is no node here; give 0 to %d, or -1",
 			       params->numa_id, numa_max_node());
 	if (rc || (rc = bdev_check_geometry(&disk->bdev, error)) ||
-	    (rc = worker_run_await(allocate_memory, &(struct allocation){disk, error}, error))) {
+	    (rc = worker_run_await(allocate_memory, &(struct allocation){disk, error, heirloom},
+				   error))) {
 		free(disk);
 		return params->name ? error_prefix(error, rc, "RAM disk \"%s\": ", params->name)
 				    : error_prefix(error, rc, "the RAM disk: ");

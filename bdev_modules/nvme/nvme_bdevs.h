@@ -15,6 +15,10 @@ int nvme_bdevs_attach_await(const struct api_bdev_nvme_attach_controller *params
 int nvme_bdevs_detach_await(const struct api_bdev_nvme_detach_controller *params,
 			    struct error *error);
 void nvme_bdevs_detach_all_await(void);
+/* Fails if a controller has no path that is up, since a successor would not find its bdevs. */
+int nvme_bdevs_check_attachable(struct error *error);
+/* For a daemon that has handed over, and has no I/O left. Its bdevs stay, and must not be used. */
+void nvme_bdevs_let_go_await(void);
 int nvme_bdevs_reset_await(const struct api_bdev_nvme_reset_controller *params,
 			   struct error *error);
 int nvme_bdevs_set_keys_await(const struct api_bdev_nvme_set_keys *params, struct error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "auth/hash.h"
 #include "core/log.h"
 #include "core/suggest.h"
 #include "core/worker.h"
@@ -156,16 +157,38 @@ static int read_secret(void *argument)
 	return nvme_secret_read(reading->path, &reading->secret, reading->error);
 }
 
+static void pass_secret(struct heirloom *heirloom, struct nvme_secret *secret)
+{
+	HEIRLOOM_PASS(heirloom, "kind", secret->kind);
+	HEIRLOOM_PASS(heirloom, "hash", secret->hash);
+	HEIRLOOM_PASS(heirloom, "length", secret->length);
+	heirloom_array(heirloom, "secret", secret->bytes, sizeof(secret->bytes));
+	heirloom_require(heirloom, "secret",
+			 hash_of_length(secret->length) && secret->hash <= HASH_SHA512);
+}
+
+void keyring_bequeath(struct heritage *heritage)
+{
+	struct key *key;
+
+	TAILQ_FOREACH(key, &key_list, link)
+		if (key->path)
+			pass_secret(heritage_add(heritage, "key", key->name), &key->secret);
+}
+
 int keyring_add_await(const char *name, const char *path, struct error *error)
 {
 	struct reading reading = {path, error};
+	struct heirloom *heirloom = inherited("key", bare(name));
 	int rc = check_name(name, error);
 
 	if (rc || (rc = check_room(name, error)))
 		return rc;
 	if (*path != '/' && !nvme_secret_is_in(path))
 		return error_set(error, -EPERM, "the key file's path is relative; give it from /");
-	if ((rc = worker_run_await(read_secret, &reading, error)) == 0)
+	if (heirloom)
+		pass_secret(heirloom, &reading.secret);
+	if (heirloom || (rc = worker_run_await(read_secret, &reading, error)) == 0)
 		rc = load(name, path, &reading.secret, error);
 	nvme_secret_wipe(&reading.secret);
 	return rc;

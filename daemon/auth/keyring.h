@@ -7,6 +7,7 @@
 #include "api/api.h"
 #include "auth/secret.h"
 #include "core/arena.h"
+#include "core/heritage.h"
 #include "core/name_map.h"
 
 struct key {
@@ -39,6 +40,8 @@ int keyring_add_await(const char *name, const char *path, struct error *error);
 int keyring_remove(const char *name, struct error *error);
 void keyring_report(struct arena *arena, struct api_key_list *report);
 void keyring_describe(struct api_sink *sink);
+/* The secrets as they were read, since their files may have changed. */
+void keyring_bequeath(struct heritage *heritage);
 void keyring_clear(void);
 
 /* Holds all or none. -ENOKEY means that one is not in the keyring. */

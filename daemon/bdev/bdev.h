@@ -81,7 +81,8 @@ struct bdev_claim {
 	struct bdev *bdev;
 	char *owner;
 	bool releasing;
-	bool divides; /* its owner cuts the device into others */
+	bool divides;	    /* its owner cuts the device into others */
+	bool examiner_took; /* its owner is stored on the device, and is found there */
 };
 
 /* None is optional. */

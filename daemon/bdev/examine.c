@@ -118,9 +118,36 @@ void bdev_examine(struct bdev *bdev)
 	start(bdev, true);
 }
 
+void bdevs_bequeath(struct heritage *heritage)
+{
+	struct bdev *bdev;
+
+	TAILQ_FOREACH(bdev, &bdevs, link) {
+		struct heirloom *heirloom = heritage_add(heritage, "bdev", bdev->name);
+
+		heirloom_number(heirloom, "unexamined", bdev->unexamined);
+		heirloom_number(heirloom, "has_finding", bdev->finding != NULL);
+		heirloom_number(heirloom, "was_taken",
+				(bdev->claim && bdev->claim->examiner_took) ||
+					bdev_is_examined_thoroughly(bdev));
+		if (bdev->ops->bequeath)
+			bdev->ops->bequeath(bdev, heirloom);
+	}
+}
+
 /* A device that the state gives to a user is that user's, whatever has been written on it. */
 void bdev_examine_new(struct bdev *bdev)
 {
+	struct heirloom *heirloom = inherited("bdev", bdev->name);
+
+	if (heirloom) {
+		bool was_taken = heirloom_number(heirloom, "was_taken", false);
+
+		HEIRLOOM_PASS(heirloom, "unexamined", bdev->unexamined);
+		if (was_taken || heirloom_number(heirloom, "has_finding", false))
+			start(bdev, was_taken);
+		return;
+	}
 	if (bdev->unexamined && bdev_may_be_examined(bdev) && !setting_is_needed(bdev_need(bdev)))
 		start(bdev, !is_spared || !(is_spared(bdev->name) || is_spared(bdev->alias.text)));
 }

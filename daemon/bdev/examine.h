@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bdev/bdev.h"
+#include "core/heritage.h"
 
 enum { BDEV_HEAD_BYTES = 132 * KIB };
 
@@ -48,6 +49,9 @@ void bdevs_examined_await(void);
 void bdev_examined_await(const char *name);
 int bdevs_all_examined_await(struct error *error);
 void bdevs_stop_examining(void);
+
+/* What each device has open, and what has been found on it. The successor looks for no more. */
+void bdevs_bequeath(struct heritage *heritage);
 
 /* Which devices are examined. */
 void bdev_examine_automatically(bool automatic);

@@ -33,6 +33,8 @@ struct bdev_limits {
 	struct line lines[]; /* DIRECTIONS for each reactor */
 };
 
+static bool suspended;
+
 static enum direction direction_of(const struct bdev_io *io)
 {
 	return bdev_op_changes(io->op) ? WRITES : READS;
@@ -151,13 +153,28 @@ static void take_up(void *argument)
 			TAILQ_INSERT_TAIL(&freed, io, link);
 		}
 	}
-	channel->limits = bdev->limits;
+	channel->limits = suspended ? NULL : bdev->limits;
 	bdev_update_gate(channel);
 	while ((io = TAILQ_FIRST(&freed))) {
 		TAILQ_REMOVE(&freed, io, link);
 		if (!channel->limits || !bdev_limits_delay(io))
 			start(io);
 	}
+}
+
+static void take_up_all(void *unused)
+{
+	struct bdev *bdev;
+
+	TAILQ_FOREACH(bdev, &bdevs, link)
+		if (bdev->limits)
+			take_up(bdev);
+}
+
+void bdev_limits_suspend(bool suspend)
+{
+	suspended = suspend;
+	reactors_call(take_up_all, NULL);
 }
 
 static void replace(struct bdev *bdev, struct bdev_limits *limits)

@@ -3,6 +3,7 @@
 
 #include "bdev/bdev.h"
 
+struct heirloom;
 struct setting_key;
 
 struct bdev_ops {
@@ -35,6 +36,8 @@ struct bdev_ops {
 	/* Optional, and both or neither: before it is claimed, and after it is released. */
 	int (*prepare_claim)(struct bdev *bdev, struct error *error);
 	void (*released)(struct bdev *bdev);
+	/* Optional: what the daemon's successor needs, beyond the call that creates the device. */
+	void (*bequeath)(struct bdev *bdev, struct heirloom *heirloom);
 };
 
 /* The checks of bdev_register(), for a module that must do slow work before it. */

@@ -252,3 +252,24 @@ int reservations_adopt(struct reservations *table, const struct api_reservations
 	table->persistent = described->persistent;
 	return 0;
 }
+
+void reservations_pass(struct reservations *table, struct heirloom *heirloom)
+{
+	HEIRLOOM_PASS(heirloom, "type", table->type);
+	heirloom_array(heirloom, "holder", &table->holder, sizeof(table->holder));
+	HEIRLOOM_PASS(heirloom, "generation", table->generation);
+	HEIRLOOM_PASS(heirloom, "persistent", table->persistent);
+	HEIRLOOM_PASS(heirloom, "count", table->count);
+	if (!heirloom_require(
+		    heirloom, "type",
+		    table->count <= REGISTRANTS_MAX &&
+			    table->type <= API_RESERVATION_TYPE_EXCLUSIVE_ACCESS_ALL_REGISTRANTS))
+		return;
+	for (unsigned int i = 0; i < table->count; i++) {
+		struct registrant *registrant = &table->registrants[i];
+
+		heirloom_array(heirloom, HEIRLOOM_KEY("host", i), &registrant->host,
+			       sizeof(registrant->host));
+		HEIRLOOM_PASS(heirloom, HEIRLOOM_KEY("key", i), registrant->key);
+	}
+}

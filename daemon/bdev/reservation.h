@@ -7,6 +7,7 @@
 #include "api/api.h"
 #include "core/arena.h"
 #include "core/error.h"
+#include "core/heritage.h"
 
 enum { REGISTRANTS_MAX = 256 };
 
@@ -75,3 +76,5 @@ struct api_reservations reservations_describe(const struct reservations *table,
 /* Into an empty table. Refuses what no series of changes could have led to. */
 int reservations_adopt(struct reservations *table, const struct api_reservations *described,
 		       struct error *error);
+/* To or from a daemon's successor. */
+void reservations_pass(struct reservations *table, struct heirloom *heirloom);

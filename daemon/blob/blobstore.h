@@ -92,6 +92,9 @@ int blobstore_catch_up_await(struct blobstore *store, struct error *error);
 /* Catches up and becomes writable. The other process must have stopped. */
 int blobstore_take_over_await(struct blobstore *store, struct error *error);
 
+/* Has the roots vouch for all changes, so that whoever takes over need not write a checkpoint. */
+int blobstore_seal_await(struct blobstore *store, struct error *error);
+
 /* Puts all completed writes of every blob on the media. */
 int blobstore_flush_await(struct blobstore *store, struct error *error);
 /* Takes up what the device has gained. */

@@ -381,6 +381,27 @@ int blobstore_flush_await(struct blobstore *store, struct error *error)
 	return store_run_await(store, flush_here_await, &(struct job){store, error}, error);
 }
 
+static int seal_here_await(void *argument)
+{
+	const struct job *job = argument;
+	struct blobstore *store = job->store;
+	struct ledger *ledger = &store->ledger;
+	int rc = 0;
+
+	task_lock_await(&ledger->lock);
+	/* To seal what one copy lacks would make damage of it. The successor mends that instead. */
+	if (store->writable && ledger->changed && !store->out_of_step && !ledger->lacks_mirror &&
+	    (ledger->root.sealed_length != ledger->length || ledger->roots_stale))
+		rc = ledger_seal_await(store, job->error);
+	task_unlock(&ledger->lock);
+	return rc;
+}
+
+int blobstore_seal_await(struct blobstore *store, struct error *error)
+{
+	return store_run_await(store, seal_here_await, &(struct job){store, error}, error);
+}
+
 static void give_up_here(void *argument)
 {
 	struct blobstore *store = argument;

@@ -10,6 +10,8 @@ enum { ACCEPTS_PER_TURN = 16, PAUSE_MS = 100 };
 
 /* A connection can be refused only by accepting it, which takes a descriptor. */
 static int spare_fd = -1;
+static LIST_HEAD(, acceptor) acceptors;
+static bool suspended;
 
 static void keep_spare(void)
 {
@@ -49,7 +51,7 @@ static void accept_some(struct watch *watch, uint32_t events)
 {
 	struct acceptor *acceptor = CONTAINER_OF(watch, struct acceptor, watch);
 
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+	for (int i = 0; i < ACCEPTS_PER_TURN && !suspended; i++) {
 		struct sockaddr_storage peer = {0};
 		int fd = accept4(watch->fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)},
 				 SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -64,7 +66,16 @@ static void accept_some(struct watch *watch, uint32_t events)
 
 static void end_pause(struct timer *pause)
 {
-	watch_change(&CONTAINER_OF(pause, struct acceptor, pause)->watch, EPOLLIN);
+	watch_change(&CONTAINER_OF(pause, struct acceptor, pause)->watch, suspended ? 0 : EPOLLIN);
+}
+
+void acceptors_suspend(bool suspend)
+{
+	struct acceptor *acceptor;
+
+	suspended = suspend;
+	LIST_FOREACH(acceptor, &acceptors, link)
+		end_pause(&acceptor->pause);
 }
 
 int acceptor_start(struct acceptor *acceptor, int fd)
@@ -74,14 +85,17 @@ int acceptor_start(struct acceptor *acceptor, int fd)
 	acceptor->watch = (struct watch){accept_some, fd};
 	acceptor->pause = (struct timer){.expired = end_pause};
 
-	int rc = watch_start(&acceptor->watch, EPOLLIN);
+	int rc = watch_start(&acceptor->watch, suspended ? 0 : EPOLLIN);
 	if (rc)
 		close(fd);
+	else
+		LIST_INSERT_HEAD(&acceptors, acceptor, link);
 	return rc;
 }
 
 void acceptor_stop(struct acceptor *acceptor)
 {
+	LIST_REMOVE(acceptor, link);
 	timer_cancel(&acceptor->pause);
 	watch_stop(&acceptor->watch);
 	close(acceptor->watch.fd);

@@ -18,7 +18,7 @@
 
 enum { DEFAULT_BUFFER_BYTES_PER_REACTOR = 256 * MIB };
 
-static cpu_set_t spare_cpus;
+static cpu_set_t first_cpus, spare_cpus;
 static unsigned int lent_reactors;
 static size_t buffer_bytes_per_reactor;
 static void (*reactor_loop)(void);
@@ -26,6 +26,11 @@ static void (*reactor_loop)(void);
 const cpu_set_t *env_spare_cpus(void)
 {
 	return &spare_cpus;
+}
+
+const cpu_set_t *env_first_cpus(void)
+{
+	return &first_cpus;
 }
 
 static bool parse_mask(const char *text, cpu_set_t *cores)
@@ -136,7 +141,7 @@ static int place_threads(const char *text, struct error *error)
 	if (rc || (rc = check_cores(&cores, &inherited, error)))
 		return rc;
 
-	spare_cpus = inherited;
+	first_cpus = spare_cpus = inherited;
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
 		if (!CPU_ISSET(cpu, &cores))
 			continue;

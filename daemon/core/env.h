@@ -26,6 +26,9 @@ struct reactor *env_choose_home(void);
 /* The cores that have no reactor, or all of them if each has one. */
 const cpu_set_t *env_spare_cpus(void);
 
+/* Those that the process was started with. */
+const cpu_set_t *env_first_cpus(void);
+
 int env_parse_cores(const char *text, cpu_set_t *cores, struct error *error);
 
 /* The limits of all the reactors' buffer pools together. */

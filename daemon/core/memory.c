@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* Left to the daemon and the rest of the machine when a RAM disk takes all it may. */
@@ -186,6 +187,26 @@ int shared_memory_create(struct shared_memory *memory, size_t bytes, int numa_no
 	int rc = promised > memory_available() ? -ENOMEM : create_resident(memory, 0, numa_node);
 	atomic_fetch_sub(&promised_bytes, bytes);
 	return rc;
+}
+
+int shared_memory_open(struct shared_memory *memory, int fd, size_t least_bytes)
+{
+	struct stat status;
+
+	*memory = (struct shared_memory){.fd = fd};
+	if (fstat(fd, &status) == 0 && (size_t)status.st_size >= least_bytes) {
+		memory->bytes = (size_t)status.st_size;
+		memory->base = map_aligned(memory->bytes, MAP_SHARED, fd);
+	}
+	if (!memory->base) {
+		close(fd);
+		return -ENOMEM;
+	}
+	/* Only the page tables are new. What this leaves out, a reactor faults in. */
+	for (size_t at = 0; at < memory->bytes; at += HUGE_PAGE_BYTES)
+		madvise((char *)memory->base + at, MIN(memory->bytes - at, HUGE_PAGE_BYTES),
+			MADV_POPULATE_READ);
+	return 0;
 }
 
 void shared_memory_destroy(struct shared_memory *memory)

@@ -22,6 +22,8 @@ struct shared_memory {
  */
 int shared_memory_create(struct shared_memory *memory, size_t bytes, int numa_node);
 void shared_memory_destroy(struct shared_memory *memory);
+/* Maps what another process has created, and changes none of it. Takes over `fd`, and blocks. */
+int shared_memory_open(struct shared_memory *memory, int fd, size_t least_bytes);
 
 /* Ordinary memory that the machine, and our control group, can still give. */
 size_t memory_available(void);

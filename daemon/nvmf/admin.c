@@ -98,6 +98,14 @@ static enum nvme_status check(const struct nvmf_request *request)
 	return request->data.iov_len > queue->controller->max_transfer ? NVME_BAD_FIELD : NVME_OK;
 }
 
+static bool shows_namespaces(const struct nvme_command *command)
+{
+	return command->opcode == nvme_admin_identify ||
+	       command->opcode == nvme_admin_get_log_page ||
+	       command->opcode == nvme_admin_get_features ||
+	       command->opcode == nvme_admin_set_features;
+}
+
 enum nvme_status nvmf_admin_dispatch(struct nvmf_request *request)
 {
 	enum nvme_status status = check(request);
@@ -109,6 +117,10 @@ enum nvme_status nvmf_admin_dispatch(struct nvmf_request *request)
 		nvmf_queue_keep_alive(request->queue);
 		return NVME_OK;
 	}
+	/* The host would take a namespace that is not back yet for deleted. */
+	if (shows_namespaces(&request->command) &&
+	    request->queue->controller->subsystem->is_returning)
+		return nvmf_request_put_off(request);
 	return nvmf_request_send_to_control(request);
 }
 

@@ -31,6 +31,30 @@ void nvmf_authentication_free(struct nvmf_queue *queue)
 	free(queue->authentication);
 }
 
+bool nvmf_authentication_is_under_way(const struct nvmf_queue *queue)
+{
+	return queue->authentication && queue->authentication->chap;
+}
+
+void nvmf_authentication_pass(struct nvmf_queue *queue, struct heirloom *heirloom)
+{
+	if (!heirloom_number(heirloom, "has_authenticated", queue->authentication != NULL))
+		return;
+	if (!queue->authentication)
+		queue->authentication = calloc(1, sizeof(*queue->authentication));
+
+	struct nvmf_authentication *done = queue->authentication;
+	if (!done) {
+		error_no_memory(&heirloom->heritage->fault);
+		return;
+	}
+	done->state = API_AUTH_STATE_COMPLETED;
+	HEIRLOOM_PASS(heirloom, "dhchap_hash", done->hash);
+	HEIRLOOM_PASS(heirloom, "dhchap_group", done->group);
+	heirloom_require(heirloom, "dhchap_group",
+			 done->hash <= HASH_SHA512 && done->group <= API_DHCHAP_GROUP_FFDHE8192);
+}
+
 static enum api_auth_state state_of(const struct chap *chap)
 {
 	if (chap->state == CHAP_FAILED)

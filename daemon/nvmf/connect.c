@@ -75,46 +75,72 @@ static bool must_authenticate(struct nvmf_subsystem *subsystem, const char *host
 	return host && host->keys.host;
 }
 
-static enum nvme_status create_controller(struct nvmf_request *request,
-					  struct nvmf_subsystem *subsystem)
+struct nvmf_controller *nvmf_controller_create(struct nvmf_subsystem *subsystem,
+					       const struct nvmf_port *port, uint16_t id,
+					       const char *host_nqn, struct uuid host_id)
 {
-	const struct nvmf_connect_data *data = request->data.iov_base;
-	struct nvmf_queue *queue = request->queue;
-
-	if (le16toh(data->cntlid) != NVME_CONTROLLER_ID_ANY)
-		return refuse(request, IN_DATA(cntlid), "it asks for a static controller");
-
-	uint16_t id = choose_controller_id(subsystem) ?: take_strangers_id(subsystem);
 	size_t view_bytes = subsystem->max_namespaces * sizeof(struct nvmf_view);
-	struct nvmf_controller *controller =
-		id ? calloc(1, sizeof(*controller) + view_bytes) : NULL;
-	if (!controller) {
-		refuse(request, 0, id ? "memory is out" : "every controller ID is in use");
-		return NVME_CONNECT_BUSY;
-	}
+	struct nvmf_controller *controller = calloc(1, sizeof(*controller) + view_bytes);
+
+	if (!controller)
+		return NULL;
 	controller->subsystem = subsystem;
-	controller->transport = queue->port->transport;
-	controller->listener = nvmf_listener_on(subsystem, queue->port);
+	controller->transport = port->transport;
+	controller->listener = nvmf_listener_on(subsystem, port);
 	controller->ana_states = subsystem->ana_reporting ? controller->listener->ana_states : NULL;
-	controller->max_transfer =
-		choose_max_transfer(subsystem, controller->transport->options.max_io_size);
 	controller->id = id;
-	memcpy(controller->host_id.bytes, data->hostid, sizeof(data->hostid));
-	memcpy(controller->host_nqn, data->hostnqn, strlen(data->hostnqn));
-	controller->registrant = uuid_is_set(controller->host_id)
-					 ? controller->host_id
+	controller->host_id = host_id;
+	memcpy(controller->host_nqn, host_nqn, strnlen(host_nqn, NVME_NQN_MAX));
+	controller->registrant = uuid_is_set(host_id)
+					 ? host_id
 					 : uuid_derive((struct uuid){0}, controller->host_nqn);
-	controller->has_tls = queue->tls_cipher;
-	controller->authenticates = must_authenticate(subsystem, data->hostnqn);
 	TAILQ_INIT(&controller->queues);
 	nvmf_views_open(controller);
-	nvmf_features_reset(controller);
-	nvmf_set_keep_alive(controller, le32toh(request->command.connect.keep_alive_ms));
 
 	subsystem->references++;
 	if (controller->listener)
 		controller->listener->references++;
 	TAILQ_INSERT_TAIL(&subsystem->controllers, controller, link);
+	return controller;
+}
+
+void nvmf_controller_add_queue(struct nvmf_controller *controller, struct nvmf_queue *queue,
+			       struct nvmf_request *more_requests)
+{
+	queue->controller = controller;
+	queue->more_requests = more_requests;
+	queue->capsule_data_limit = queue->id ? controller->transport->options.in_capsule_data_size
+					      : NVMF_ADMIN_CAPSULE_DATA_BYTES;
+	controller->io_queue_count += queue->id != 0;
+	TAILQ_INSERT_TAIL(&controller->queues, queue, controller_link);
+	nvmf_placement_connected(queue);
+}
+
+static enum nvme_status create_controller(struct nvmf_request *request,
+					  struct nvmf_subsystem *subsystem)
+{
+	const struct nvmf_connect_data *data = request->data.iov_base;
+	struct nvmf_queue *queue = request->queue;
+	struct uuid host_id;
+
+	if (le16toh(data->cntlid) != NVME_CONTROLLER_ID_ANY)
+		return refuse(request, IN_DATA(cntlid), "it asks for a static controller");
+	memcpy(host_id.bytes, data->hostid, sizeof(data->hostid));
+
+	uint16_t id = choose_controller_id(subsystem) ?: take_strangers_id(subsystem);
+	struct nvmf_controller *controller =
+		id ? nvmf_controller_create(subsystem, queue->port, id, data->hostnqn, host_id)
+		   : NULL;
+	if (!controller) {
+		refuse(request, 0, id ? "memory is out" : "every controller ID is in use");
+		return NVME_CONNECT_BUSY;
+	}
+	controller->max_transfer =
+		choose_max_transfer(subsystem, controller->transport->options.max_io_size);
+	controller->has_tls = queue->tls_cipher;
+	controller->authenticates = must_authenticate(subsystem, data->hostnqn);
+	nvmf_features_reset(controller);
+	nvmf_set_keep_alive(controller, le32toh(request->command.connect.keep_alive_ms));
 	queue->controller = controller;
 	return NVME_OK;
 }
@@ -170,7 +196,6 @@ static enum nvme_status join_controller(struct nvmf_request *request,
 		return refuse(request, 0, "its queue would not have its controller's protection");
 	if (!has_place(controller, queue_id))
 		return NVME_BAD_SEQUENCE;
-	controller->io_queue_count++;
 	queue->controller = controller;
 	return NVME_OK;
 }
@@ -253,14 +278,10 @@ enum nvme_status nvmf_connect(struct nvmf_request *request)
 		free(requests);
 		return status;
 	}
-	queue->more_requests = requests;
 	queue->id = queue_id;
 	queue->size = last_slot + 1;
 	queue->no_flow_control = request->command.connect.attributes & NVME_CONNECT_NO_FLOW_CONTROL;
-	queue->capsule_data_limit =
-		queue_id ? options->in_capsule_data_size : NVMF_ADMIN_CAPSULE_DATA_BYTES;
-	TAILQ_INSERT_TAIL(&queue->controller->queues, queue, controller_link);
-	nvmf_placement_connected(queue);
+	nvmf_controller_add_queue(queue->controller, queue, requests);
 	request->result = queue->controller->id;
 	if (queue->controller->authenticates)
 		request->result |= NVME_CONNECT_AUTHENTICATE;

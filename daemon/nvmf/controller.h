@@ -70,6 +70,7 @@ struct nvmf_controller {
 	unsigned int io_queue_count;
 	struct nvmf_traffic past_traffic; /* of the queues that have gone */
 	bool admitted;
+	bool is_own;	   /* its host is this daemon */
 	bool to_be_fenced; /* see nvmf_fence_await() */
 	bool retired;	   /* the association has ended */
 	bool fatal;
@@ -141,6 +142,17 @@ void nvmf_set_keep_alive(struct nvmf_controller *controller, uint32_t wanted_ms)
 bool nvmf_queue_admit(struct nvmf_queue *queue);
 struct api_qpair_auth nvmf_authentication_report(const struct nvmf_queue *queue);
 void nvmf_authentication_free(struct nvmf_queue *queue);
+bool nvmf_authentication_is_under_way(const struct nvmf_queue *queue);
+/* Of one that is not. */
+void nvmf_authentication_pass(struct nvmf_queue *queue, struct heirloom *heirloom);
+
+/* It has no queue yet, and the rest of it is zero. NULL if memory is out. */
+struct nvmf_controller *nvmf_controller_create(struct nvmf_subsystem *subsystem,
+					       const struct nvmf_port *port, uint16_t id,
+					       const char *host_nqn, struct uuid host_id);
+/* Takes over the requests, of which there is one less than the queue's size. */
+void nvmf_controller_add_queue(struct nvmf_controller *controller, struct nvmf_queue *queue,
+			       struct nvmf_request *more_requests);
 
 /* Ends the association and closes its queues. May be repeated. */
 void nvmf_controller_retire(struct nvmf_controller *controller);

@@ -19,14 +19,14 @@ static const char *const filter_names[FILTER_COUNT] = {"transport", "address", "
 static bool filters[FILTER_COUNT];
 static TAILQ_HEAD(, referral) referrals = TAILQ_HEAD_INITIALIZER(referrals);
 static size_t referral_count;
-static uint64_t generation;
+uint64_t nvmf_discovery_generation;
 
 static void notify(struct nvmf_subsystem *admitted_by, const char *host_nqn)
 {
 	struct nvmf_subsystem *discovery = nvmf_subsystem_look_up(NVME_DISCOVERY_NQN);
 	struct nvmf_controller *controller;
 
-	generation++;
+	nvmf_discovery_generation++;
 	if (!discovery)
 		return;
 	TAILQ_FOREACH(controller, &discovery->controllers, link)
@@ -175,7 +175,8 @@ uint64_t nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_wind
 		put_entry(window, count++, &entry, &referral->address, referral->nqn);
 	}
 
-	const struct nvmf_discovery_log header = {htole64(generation), htole64(count)};
+	const struct nvmf_discovery_log header = {htole64(nvmf_discovery_generation),
+						  htole64(count)};
 	nvmf_log_put(window, 0, &header, sizeof(header));
 	/* A host may be reading on through a page that has shrunk; the generation will tell it. */
 	window->page_bytes = UINT64_MAX;

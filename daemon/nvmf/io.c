@@ -370,11 +370,15 @@ static bool conflicts(const struct nvmf_request *request, const struct reservati
 static enum nvme_status find_namespace(struct nvmf_request *request)
 {
 	const struct nvmf_controller *controller = request->queue->controller;
+	/* In this order, or a namespace could return between the two, and seem to be gone. */
+	bool is_returning = controller->subsystem->is_returning;
 	const struct nvmf_namespace *namespace =
 		nvmf_namespace_seen(controller, le32toh(request->command.nsid));
 
 	if (UNLIKELY(request->fenced))
 		return request->fenced;
+	if (UNLIKELY(!namespace) && is_returning)
+		return nvmf_request_put_off(request);
 	/* A command that has waited must not reach a namespace that took the ID meanwhile. */
 	if (UNLIKELY(!namespace ||
 		     (request->namespace_serial && request->namespace_serial != namespace->serial)))

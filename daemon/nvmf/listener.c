@@ -40,9 +40,8 @@ static int report_unknown(const struct nvmf_subsystem *subsystem,
 static struct setting_key setting_of(const struct nvmf_subsystem *subsystem,
 				     const struct nvme_address *address)
 {
-	return setting_under(nvmf_subsystem_setting(subsystem), "listener", "%s,%s",
-			     nvme_transport_name(address->transport),
-			     nvme_address_to_text(address).text);
+	return setting_under(nvmf_subsystem_setting(subsystem), "listener", "%s",
+			     nvmf_port_name(address).text);
 }
 
 bool nvmf_listener_is_missing(const struct nvmf_subsystem *subsystem, const struct nvmf_port *port)

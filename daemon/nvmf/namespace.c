@@ -261,8 +261,9 @@ int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namesp
 		return error_prefix(error, rc, "cannot add a namespace to %s: ", subsystem->nqn);
 	}
 	join_group(subsystem, namespace->ana_group);
-	TAILQ_FOREACH(controller, &subsystem->controllers, link)
-		controller->views[namespace->id - 1].notice_mask = 0;
+	if (!subsystem->is_returning)
+		TAILQ_FOREACH(controller, &subsystem->controllers, link)
+			controller->views[namespace->id - 1].notice_mask = 0;
 	subsystem->namespaces[namespace->id - 1] = namespace;
 	nvmf_namespace_changed(namespace);
 	nvmf_namespace_keep(namespace);

@@ -24,7 +24,7 @@ void nvmf_stop_await(void);
  */
 void nvmf_describe(struct api_sink *sink, const char *(*needs)(const struct bdev *bdev),
 		   void (*after)(const char *nqn, struct api_sink *sink));
-/* Whether this host is connected to that subsystem here. */
+/* Whether this host, which is the daemon's own, is connected to that subsystem here. */
 bool nvmf_serves(const char *nqn, const char *host_nqn, uint16_t controller_id);
 void nvmf_report_stats(struct arena *arena, struct api_nvmf_stats *report);
 void nvmf_report_traffic(struct arena *arena, struct api_host_stats *report);

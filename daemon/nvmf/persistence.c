@@ -102,6 +102,57 @@ void nvmf_orphans_clear(struct nvmf_subsystem *subsystem)
 	LIST_INIT(&subsystem->orphans);
 }
 
+static void bequeath(uint32_t nsid, struct reservations *table, struct heritage *heritage)
+{
+	struct heirloom *heirloom = heritage_add(heritage, "reservations", "");
+
+	heirloom_number(heirloom, "nsid", nsid);
+	reservations_pass(table, heirloom);
+}
+
+void nvmf_reservations_bequeath(const struct nvmf_subsystem *subsystem, struct heritage *heritage)
+{
+	struct nvmf_orphan *orphan;
+
+	for (uint32_t nsid = 1; nsid <= subsystem->max_namespaces; nsid++) {
+		const struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, nsid);
+
+		if (namespace && namespace->reservations)
+			bequeath(nsid, namespace->reservations, heritage);
+	}
+	LIST_FOREACH(orphan, &subsystem->orphans, link)
+		bequeath(orphan->nsid, &orphan->table, heritage);
+}
+
+/* They replace what the settings gave, which may be older. No host's command has run yet. */
+int nvmf_reservations_inherit(struct nvmf_subsystem *subsystem, const struct heirloom *owner,
+			      struct error *error)
+{
+	for (struct heirloom *each = NULL;
+	     (each = heirloom_next_part(owner, "reservations", each));) {
+		struct nvmf_orphan *orphan = calloc(1, sizeof(*orphan));
+
+		if (!orphan)
+			return error_no_memory(error);
+		HEIRLOOM_PASS(each, "nsid", orphan->nsid);
+		reservations_pass(&orphan->table, each);
+
+		struct nvmf_namespace *namespace = nvmf_namespace_at(subsystem, orphan->nsid);
+		if (!namespace) {
+			LIST_INSERT_HEAD(&subsystem->orphans, orphan, link);
+			continue;
+		}
+		if (!namespace->reservations)
+		namespace->reservations = malloc(sizeof(orphan->table));
+		if (namespace->reservations)
+			*namespace->reservations = orphan->table;
+		free(orphan);
+		if (!namespace->reservations)
+			return error_no_memory(error);
+	}
+	return 0;
+}
+
 static int adopt(struct nvmf_namespace *namespace, const struct api_reservations *described,
 		 const struct nvmf_orphan *orphan, struct error *error)
 {

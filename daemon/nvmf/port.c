@@ -9,8 +9,7 @@
 enum { TRANSPORTS_MAX = NVMF_TRTYPE_TCP + 1, PORTS_MAX = 16384, DRAIN_MS = 5000 };
 
 static struct nvmf_transport transports[TRANSPORTS_MAX];
-/* In order of ID. A port that has no listener stays until its last queue has gone. */
-static TAILQ_HEAD(, nvmf_port) ports = TAILQ_HEAD_INITIALIZER(ports);
+struct nvmf_port_list nvmf_ports = TAILQ_HEAD_INITIALIZER(nvmf_ports);
 
 void nvmf_transport_register(const struct nvmf_transport_ops *ops)
 {
@@ -90,16 +89,46 @@ void nvmf_transports_describe(struct api_sink *sink)
 			api_emit_nvmf_create_transport(sink, &transports[type].options);
 }
 
+struct nvmf_port_name nvmf_port_name(const struct nvme_address *address)
+{
+	struct nvmf_port_name name;
+
+	snprintf(name.text, sizeof(name.text), "%s,%s", nvme_transport_name(address->transport),
+		 nvme_address_to_text(address).text);
+	return name;
+}
+
+static int start_listening(struct nvmf_port *port, struct heirloom *heirloom, struct error *error)
+{
+	const struct nvmf_transport_ops *ops = port->transport->ops;
+
+	if (heirloom && ops->handover)
+		return ops->handover->listen_on(port, heirloom_descriptor(heirloom, "socket", -1),
+						error);
+	if (setting_defer())
+		return error_set(error, -EAGAIN, "the daemon before this one still listens there");
+
+	int rc = ops->listen(port, error);
+	if (rc == 0)
+		log_notice("listening for NVMe/%s on %s", port->transport->options.trtype,
+			   nvme_address_to_text(&port->address).text);
+	return rc;
+}
+
 static int open_port(const struct nvme_address *address, struct nvmf_port **opened,
 		     struct error *error)
 {
+	struct heirloom *heirloom = inherited("port", nvmf_port_name(address).text);
 	struct nvmf_port *successor;
-	uint16_t id = 1;
+	uint16_t id = 0;
 
-	TAILQ_FOREACH(successor, &ports, link) {
-		if (successor->id != id)
+	if (heirloom)
+		HEIRLOOM_PASS(heirloom, "id", id);
+	id = MAX(id, 1);
+	TAILQ_FOREACH(successor, &nvmf_ports, link) {
+		if (successor->id > id)
 			break;
-		id++;
+		id += successor->id == id;
 	}
 	if (id > PORTS_MAX)
 		return error_set(error, -ENOSPC, "%d ports are open, which is the limit; share one",
@@ -112,7 +141,7 @@ static int open_port(const struct nvme_address *address, struct nvmf_port **open
 				   .listener_count = 1};
 	TAILQ_INIT(&port->queues);
 
-	int rc = port->transport->ops->listen(port, error);
+	int rc = start_listening(port, heirloom, error);
 	if (rc) {
 		free(port);
 		return rc;
@@ -120,9 +149,7 @@ static int open_port(const struct nvme_address *address, struct nvmf_port **open
 	if (successor)
 		TAILQ_INSERT_BEFORE(successor, port, link);
 	else
-		TAILQ_INSERT_TAIL(&ports, port, link);
-	log_notice("listening for NVMe/%s on %s", port->transport->options.trtype,
-		   nvme_address_to_text(address).text);
+		TAILQ_INSERT_TAIL(&nvmf_ports, port, link);
 	*opened = port;
 	return 0;
 }
@@ -138,7 +165,7 @@ int nvmf_port_join(const struct nvme_address *address, struct nvmf_port **port, 
 {
 	if (!transports[address->transport].created)
 		return report_missing(nvme_transport_name(address->transport), error);
-	TAILQ_FOREACH(*port, &ports, link) {
+	TAILQ_FOREACH(*port, &nvmf_ports, link) {
 		if (!(*port)->listening)
 			continue;
 		if (nvme_address_equal(&(*port)->address, address)) {
@@ -164,7 +191,7 @@ enum nvmf_tls_use nvmf_port_tls_use(const struct nvmf_port *port)
 								      : NVMF_TLS_UNUSED;
 }
 
-static void stop_listening(struct nvmf_port *port)
+void nvmf_port_stop_listening(struct nvmf_port *port)
 {
 	if (port->listening)
 		port->transport->ops->stop_listening(port);
@@ -175,7 +202,7 @@ static void free_if_unused(struct nvmf_port *port)
 {
 	if (port->listener_count || !TAILQ_EMPTY(&port->queues))
 		return;
-	TAILQ_REMOVE(&ports, port, link);
+	TAILQ_REMOVE(&nvmf_ports, port, link);
 	free(port);
 }
 
@@ -185,7 +212,7 @@ void nvmf_port_leave(struct nvmf_port *port)
 
 	if (--port->listener_count)
 		return;
-	stop_listening(port);
+	nvmf_port_stop_listening(port);
 	TAILQ_FOREACH(queue, &port->queues, port_link)
 		nvmf_queue_disconnect(queue);
 	free_if_unused(port);
@@ -202,7 +229,7 @@ static bool any_io_queue(void)
 	const struct nvmf_port *port;
 	const struct nvmf_queue *queue;
 
-	TAILQ_FOREACH(port, &ports, link)
+	TAILQ_FOREACH(port, &nvmf_ports, link)
 		TAILQ_FOREACH(queue, &port->queues, port_link)
 			if (queue->id)
 				return true;
@@ -215,8 +242,8 @@ void nvmf_ports_drain_await(void)
 	struct nvmf_port *port;
 	struct nvmf_queue *queue;
 
-	TAILQ_FOREACH(port, &ports, link) {
-		stop_listening(port);
+	TAILQ_FOREACH(port, &nvmf_ports, link) {
+		nvmf_port_stop_listening(port);
 		TAILQ_FOREACH(queue, &port->queues, port_link) {
 			if (queue->id)
 				nvmf_queue_drain(queue);
@@ -235,6 +262,6 @@ void nvmf_ports_drain_await(void)
 
 void nvmf_ports_gone_await(void)
 {
-	while (!TAILQ_EMPTY(&ports))
+	while (!TAILQ_EMPTY(&nvmf_ports))
 		event_await(&nvmf_queue_gone);
 }

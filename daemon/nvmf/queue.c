@@ -95,6 +95,7 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 {
 	queue->ops = port->transport->ops;
 	queue->port = port;
+	queue->paused = nvmf_is_paused;
 	queue->reactor = nvmf_placement_choose(numa_node);
 	queue->usable_slots = queue->head_limit = 1;
 	queue->retry.expired = nvmf_queue_retry;
@@ -111,13 +112,13 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 void nvmf_queue_open(struct nvmf_queue *queue)
 {
 	queue->opened_at = ticks_now();
-	timer_arm(&queue->silence, ticks_after_ms(CONNECT_TIMEOUT_MS));
+	nvmf_queue_restart_clock(queue);
 }
 
 static void wait_at_most(struct nvmf_queue *queue, uint32_t ms)
 {
 	queue->overdue = false;
-	if (ms && !queue->closed)
+	if (ms && !queue->closed && !queue->paused)
 		timer_arm(&queue->silence, ticks_after_ms(ms));
 	else
 		timer_cancel(&queue->silence);
@@ -151,6 +152,18 @@ void nvmf_queue_keep_alive(struct nvmf_queue *queue)
 {
 	queue->keep_alive_ms = queue->id ? 0 : queue->controller->keep_alive_ms;
 	wait_at_most(queue, queue->keep_alive_ms);
+}
+
+void nvmf_queue_restart_clock(struct nvmf_queue *queue)
+{
+	if (queue->admitted)
+		nvmf_queue_keep_alive(queue);
+	else if (queue->turned_away)
+		wait_at_most(queue, GRACE_MS);
+	else if (queue->connected)
+		wait_at_most(queue, AUTHENTICATION_TIMEOUT_MS);
+	else
+		wait_at_most(queue, CONNECT_TIMEOUT_MS);
 }
 
 /* Returns false if no device has the request. */

@@ -136,6 +136,14 @@ void nvmf_request_wait(struct nvmf_request *request)
 		timer_arm(&queue->retry, ticks_now() + ticks_from_us(RETRY_US));
 }
 
+enum nvme_status nvmf_request_put_off(struct nvmf_request *request)
+{
+	if (!nvmf_request_keep_data(request))
+		return NVME_INTERNAL_ERROR;
+	nvmf_request_wait(request);
+	return NVME_PENDING;
+}
+
 /* In the next turn, so that other connections get theirs first. */
 void nvmf_queue_resume(struct nvmf_queue *queue)
 {
@@ -220,8 +228,12 @@ void nvmf_request_run(struct nvmf_request *request)
 {
 	const struct nvmf_queue *queue = request->queue;
 
-	nvmf_request_complete(request, LIKELY(queue->carries_io) ? nvmf_io_execute(request)
-								 : nvmf_admin_dispatch(request));
+	if (UNLIKELY(queue->paused))
+		nvmf_request_complete(request, nvmf_request_put_off(request));
+	else if (LIKELY(queue->carries_io))
+		nvmf_request_complete(request, nvmf_io_execute(request));
+	else
+		nvmf_request_complete(request, nvmf_admin_dispatch(request));
 }
 
 enum nvme_status nvmf_request_locate_in_capsule(struct nvmf_request *request, uint8_t *data,

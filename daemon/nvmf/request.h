@@ -33,6 +33,8 @@ void nvmf_request_complete(struct nvmf_request *request, enum nvme_status status
 bool nvmf_request_reserve(struct nvmf_request *request);
 bool nvmf_request_has_data(struct nvmf_request *request);
 void nvmf_request_wait(struct nvmf_request *request);
+/* The same, for a command that may have borrowed data. */
+enum nvme_status nvmf_request_put_off(struct nvmf_request *request);
 
 /* Moves borrowed data into the request's own buffer. False if memory is out. */
 bool nvmf_request_keep_data(struct nvmf_request *request);
@@ -44,6 +46,11 @@ void nvmf_queue_keep_alive(struct nvmf_queue *queue);
 void nvmf_queue_note_connected(struct nvmf_queue *queue);
 void nvmf_queue_note_admitted(struct nvmf_queue *queue);
 void nvmf_queue_note_turned_away(struct nvmf_queue *queue);
+/* Gives the host its full time again for whatever it owes, or stops the clock for a pause. */
+void nvmf_queue_restart_clock(struct nvmf_queue *queue);
+
+/* For the control thread: whether new queues start paused. */
+extern bool nvmf_is_paused;
 uint64_t nvmf_completed_here(void);
 uint64_t nvmf_copied_here(void);
 

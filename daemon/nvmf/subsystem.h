@@ -90,6 +90,8 @@ struct nvmf_subsystem {
 	uint8_t max_zeroes_shift;
 	uint32_t max_namespaces;
 
+	/* After an upgrade, until its devices are attached again. What lacks a namespace waits. */
+	atomic_bool is_returning;
 	bool described; /* during nvmf_describe() */
 	bool allow_any_host;
 	struct name_map host_names;
@@ -109,6 +111,9 @@ struct nvmf_subsystem {
 
 /* The discovery subsystem is the first. */
 extern TAILQ_HEAD(nvmf_subsystem_list, nvmf_subsystem) nvmf_subsystems;
+/* In order of ID. A port that has no listener stays until its last queue has gone. */
+extern TAILQ_HEAD(nvmf_port_list, nvmf_port) nvmf_ports;
+extern uint64_t nvmf_discovery_generation;
 extern uint32_t nvmf_max_subsystems;
 extern struct chap_policy nvmf_chap_policy;
 
@@ -164,6 +169,10 @@ int nvmf_reservations_open(struct nvmf_namespace *namespace, const struct api_na
 void nvmf_reservations_quiet_await(const struct nvmf_namespace *namespace);
 /* Its device is going, and they must hold again if that returns by itself. */
 void nvmf_reservations_set_aside(const struct nvmf_namespace *namespace);
+/* All but the subsystem's heirloom itself, which must come first. */
+void nvmf_reservations_bequeath(const struct nvmf_subsystem *subsystem, struct heritage *heritage);
+int nvmf_reservations_inherit(struct nvmf_subsystem *subsystem, const struct heirloom *owner,
+			      struct error *error);
 void nvmf_orphans_clear(struct nvmf_subsystem *subsystem);
 void nvmf_reservations_close(struct nvmf_namespace *namespace);
 bool nvmf_reservations_can_persist(const struct nvmf_namespace *namespace);
@@ -192,6 +201,13 @@ void nvmf_listener_describe(const struct nvmf_subsystem *subsystem,
 int nvmf_port_join(const struct nvme_address *address, struct nvmf_port **port,
 		   struct error *error);
 void nvmf_port_leave(struct nvmf_port *port);
+void nvmf_port_stop_listening(struct nvmf_port *port);
+
+struct nvmf_port_name {
+	char text[sizeof(struct nvme_address_text) + 8];
+};
+
+struct nvmf_port_name nvmf_port_name(const struct nvme_address *address);
 /* Ends the I/O queues of every port in good order, and admits no new connection. */
 void nvmf_ports_drain_await(void);
 void nvmf_ports_gone_await(void);

@@ -64,13 +64,13 @@ int nvmf_set_config(const struct api_nvmf_set_config *changes, struct error *err
 bool nvmf_serves(const char *nqn, const char *host_nqn, uint16_t controller_id)
 {
 	const struct nvmf_subsystem *subsystem = nvmf_subsystem_look_up(nqn);
-	const struct nvmf_controller *controller;
+	struct nvmf_controller *controller;
 
 	if (subsystem)
 		TAILQ_FOREACH(controller, &subsystem->controllers, link)
 			if (controller->id == controller_id &&
 			    strcmp(controller->host_nqn, host_nqn) == 0)
-				return true;
+				return controller->is_own = true;
 	return false;
 }
 

@@ -9,6 +9,7 @@
 #include "auth/psk.h"
 #include "bdev/io.h"
 #include "core/arena.h"
+#include "core/heritage.h"
 #include "nvme/address.h"
 #include "nvmf/flush.h"
 #include "nvmf/inbox.h"
@@ -22,6 +23,23 @@ struct nvmf_request;
 enum { NVMF_ADMIN_CAPSULE_DATA_BYTES = 8192 };
 /* The memory that a connection may hold before it is admitted, or else it counts as several. */
 enum { NVMF_STRANGER_BYTES = 128 * KIB };
+
+/* For a transport whose listeners and connections can pass to the daemon's successor. */
+struct nvmf_handover_ops {
+	/* On the queue's reactor. Its wire is left alone until the thaw, unless this returns false.
+	 */
+	bool (*freeze)(struct nvmf_queue *queue);
+	void (*thaw)(struct nvmf_queue *queue);
+
+	/* On the control thread. */
+	int (*listening_socket)(const struct nvmf_port *port);
+	int (*listen_on)(struct nvmf_port *port, int fd, struct error *error);
+	void (*bequeath)(struct nvmf_queue *queue, struct heirloom *heirloom);
+	/* Returns a queue that is frozen, and has been accepted. */
+	struct nvmf_queue *(*inherit)(struct nvmf_port *port, struct heirloom *heirloom);
+	/* Then on its reactor, when it has its requests. False if memory is out. */
+	bool (*inherit_partial_transfers)(struct nvmf_queue *queue, struct heirloom *heirloom);
+};
 
 struct nvmf_transport_ops {
 	enum nvmf_trtype type;
@@ -44,6 +62,8 @@ struct nvmf_transport_ops {
 	void (*disconnect)(struct nvmf_queue *queue, bool gently);
 	/* Optional. For a closed queue: ends that moment now. */
 	void (*stop_lingering)(struct nvmf_queue *queue);
+
+	const struct nvmf_handover_ops *handover; /* optional */
 };
 
 /* Fixed once created. */
@@ -145,6 +165,8 @@ struct nvmf_queue {
 	bool connected;
 	bool admitted;	 /* connected, and authenticated if it must be */
 	bool carries_io; /* admitted, and no admin queue */
+	bool paused;	 /* no command starts */
+	bool frozen;	 /* and its wire is left alone */
 	bool turned_away;
 	bool draining;
 	bool closed;
@@ -175,6 +197,7 @@ struct nvmf_queue {
 	struct nvme_address local;
 	struct nvme_address peer;
 	bool leaving;
+	bool is_bequeathed;
 	bool is_stranger;  /* not admitted yet */
 	bool is_counted;   /* against the limit on strangers */
 	uint64_t tls_host; /* the serials of the host that its TLS identity named, and of the key */

@@ -8,6 +8,8 @@ struct record_list records = TAILQ_HEAD_INITIALIZER(records);
 struct record_list absent_records = TAILQ_HEAD_INITIALIZER(absent_records);
 size_t untried_record_count;
 size_t record_bytes;
+uint64_t record_revision;
+uint64_t record_upheavals;
 
 static struct name_map keys;
 static uint64_t last_rank;
@@ -29,10 +31,13 @@ struct record *record_find(const char *key)
 
 static struct record *find_or_add(const char *key, size_t length, struct record *parent)
 {
-	struct record *record = state_insist(calloc(1, sizeof(*record) + length + 1));
+	struct record *record = calloc(1, sizeof(*record) + length + 1);
+
+	if (!record)
+		return NULL;
+
 	struct name_entry *twin =
 		name_map_add(&keys, &record->entry, memcpy(record->key, key, length));
-
 	if (twin) {
 		free(record);
 		return CONTAINER_OF(twin, struct record, entry);
@@ -52,8 +57,9 @@ static struct record *obtain(const char *key)
 
 	for (const char *end = key;; end++) {
 		end = strchrnul(end, '/');
-		if (++parts % 2 == 0 || !*end)
-			record = find_or_add(key, (size_t)(end - key), record);
+		if ((++parts % 2 == 0 || !*end) &&
+		    !(record = find_or_add(key, (size_t)(end - key), record)))
+			return NULL;
 		if (!*end)
 			return record;
 	}
@@ -90,13 +96,18 @@ static void set_need(struct record *record, struct record *need)
 	prune(former);
 }
 
-bool record_set(const char *key, const char *need_key, bool outlives_need, char *call)
+int record_set(const char *key, const char *need_key, bool outlives_need, char *call)
 {
 	struct record *record = obtain(key);
 	struct record *need = *need_key ? obtain(need_key) : NULL;
+
+	if (!call || !record || (*need_key && !need)) {
+		free(call);
+		return -ENOMEM;
+	}
+
 	char *former = record->call;
 	bool moves = !former || need != record->need;
-
 	if (!moves && outlives_need == record->outlives_need && strcmp(former, call) == 0) {
 		free(call);
 		return false;
@@ -104,6 +115,8 @@ bool record_set(const char *key, const char *need_key, bool outlives_need, char 
 	record_bytes -= former ? stored_bytes(record) : 0;
 	record->call = call;
 	record->outlives_need = outlives_need;
+	record->revision = ++record_revision;
+	record_upheavals += moves;
 	if (moves) {
 		if (former)
 			TAILQ_REMOVE(&records, record, link);
@@ -127,6 +140,7 @@ void record_set_status(struct record *record, enum record_status status)
 		TAILQ_INSERT_TAIL(&absent_records, record, absent_link);
 	if (record->status != RECORD_PRESENT && status == RECORD_PRESENT)
 		TAILQ_REMOVE(&absent_records, record, absent_link);
+	record_upheavals += record->status != status;
 	record->status = status;
 }
 
@@ -135,6 +149,7 @@ static void doom(struct record *record, struct record_list *doomed)
 	if (record->doomed)
 		return;
 	record->doomed = true;
+	record_upheavals++;
 	if (record->call) {
 		record_bytes -= stored_bytes(record);
 		TAILQ_REMOVE(&records, record, link);

@@ -16,6 +16,7 @@ struct record {
 	struct record *need;
 	bool outlives_need;
 	uint64_t rank;
+	uint64_t revision; /* of its call */
 	struct record_list children;
 	struct record_list dependents;
 	TAILQ_ENTRY(record) link;
@@ -31,21 +32,28 @@ struct record {
 	unsigned int pause_ms;
 	struct attempt *attempt; /* while its call is being made */
 	size_t child_attempts;
+	bool is_inherited; /* the predecessor had its object */
+	bool is_deferred;  /* until the predecessor has let go */
 	char key[];
 };
 
-/* NULL while no state is open. */
+/* NULL while no settings are recorded. */
 extern const struct state_codec *state_codec;
 
 /* record.c */
 extern struct record_list records;	  /* those with a call, by rank */
 extern struct record_list absent_records; /* those that are not present */
 extern size_t untried_record_count;
-extern size_t record_bytes; /* about what they take in the file */
+extern size_t record_bytes;	  /* about what they take in the file */
+extern uint64_t record_revision;  /* the latest */
+extern uint64_t record_upheavals; /* counts those that come, go, move, are lost or return */
 
 struct record *record_find(const char *key);
-/* Takes the call. `need` may be empty. A new record is present. Says whether it has changed. */
-bool record_set(const char *key, const char *need, bool outlives_need, char *call);
+/*
+ * Takes the call, even if that is NULL. `need` may be empty. A new record is present. Returns
+ * whether it has changed, or -ENOMEM.
+ */
+int record_set(const char *key, const char *need, bool outlives_need, char *call);
 void record_set_status(struct record *record, enum record_status status);
 void record_drop(struct record *first);
 void records_clear(void);
@@ -53,11 +61,16 @@ void records_clear(void);
 /* restore.c */
 void restore_note_present(struct record *record);
 void restore_note_lost(struct record *record);
+/* It is missing for that reason, and is tried when missing settings next are. */
+void restore_note_missing(struct record *record, const char *reason);
 void restore_rouse(struct record *record);
 /* It is about to be freed. */
 void restore_abandon(struct record *record);
 bool restore_is_making(const struct record *record);
 
 /* saving.c */
+/* Takes over the folder, with the lock that is on it. */
+void saving_adopt(const char *folder, int folder_fd, bool is_blank);
+int saving_folder_fd(void);
 void saving_note_set(const struct record *record);
 void saving_note_drop(const struct record *record);

@@ -32,7 +32,7 @@ struct attempt {
 static void run_passes(struct timer *timer);
 
 static TAILQ_HEAD(attempt_list, attempt) attempts = TAILQ_HEAD_INITIALIZER(attempts);
-static enum { TRYING_NONE_YET, TRYING_OPTIONS, TRYING_ALL, TRYING_NO_MORE } scope;
+static enum { TRYING_NONE_YET, TRYING_OPTIONS, TRYING_INHERITED, TRYING_ALL, TRYING_NO_MORE } scope;
 static struct timer next_pass = {.expired = run_passes};
 static struct event pass_ended;
 static struct record *next_in_pass;
@@ -41,7 +41,7 @@ static uint64_t busy_grace_end;
 
 static bool is_trying(void)
 {
-	return scope == TRYING_OPTIONS || scope == TRYING_ALL;
+	return scope != TRYING_NONE_YET && scope != TRYING_NO_MORE;
 }
 
 static void schedule(uint64_t when)
@@ -110,6 +110,16 @@ void setting_note_busy(void)
 		attempt->found_busy = true;
 }
 
+bool setting_defer(void)
+{
+	const struct attempt *attempt = scope == TRYING_INHERITED ? own_attempt() : NULL;
+
+	if (!attempt || !attempt->record)
+		return false;
+	attempt->record->is_deferred = true;
+	return true;
+}
+
 uint64_t setting_rank(void)
 {
 	const struct attempt *attempt = own_attempt();
@@ -161,10 +171,10 @@ void restore_note_present(struct record *record)
 	progressed = true;
 }
 
-static void note_missing(struct record *record, const char *reason)
+void restore_note_missing(struct record *record, const char *reason)
 {
 	if (!record->reason || strcmp(record->reason, reason) != 0) {
-		if (is_trying())
+		if (is_trying() && scope != TRYING_INHERITED)
 			log_warning("%s is missing, and will be tried again: %s", record->key,
 				    reason);
 		free(record->reason);
@@ -179,7 +189,7 @@ static void note_missing(struct record *record, const char *reason)
 
 void restore_note_lost(struct record *record)
 {
-	note_missing(record, "it has gone");
+	restore_note_missing(record, "it has gone");
 }
 
 static void end_turn(struct record *record)
@@ -232,14 +242,14 @@ static void make_call(void *first)
 	if (!(record = attempt.record))
 		return;
 	end_turn(record);
-	if (attempt.kept)
+	if (attempt.kept || (record->is_deferred && scope == TRYING_INHERITED))
 		return;
 	if (rc == 0)
 		restore_note_present(record);
 	else if (attempt.found_busy && attempt.is_first && ticks_now() < busy_grace_end)
 		record->retry_at = ticks_after_ms(BUSY_PAUSE_MS);
 	else
-		note_missing(record, error.text);
+		restore_note_missing(record, error.text);
 }
 
 /* A controller has no call of its own, and is there if any of its paths is. */
@@ -320,12 +330,20 @@ static uint64_t next_turn(const struct record *record)
 	return turn;
 }
 
+static bool is_in_scope(const struct record *record)
+{
+	if (scope == TRYING_INHERITED)
+		return record->is_inherited && !record->is_deferred &&
+		       !is_of_kind(record, SETTING_CONTROLLER);
+	return scope != TRYING_OPTIONS || is_option(record);
+}
+
 static void consider(struct record *record, uint64_t now)
 {
 	const struct record *parent = record->parent, *lacking = NULL;
 	struct error reason;
 
-	if (record->attempt || (scope == TRYING_OPTIONS && !is_option(record)) || must_wait(record))
+	if (record->attempt || !is_in_scope(record) || must_wait(record))
 		return;
 
 	uint64_t due = now < record->retry_at ? record->retry_at : next_turn(record);
@@ -341,12 +359,12 @@ static void consider(struct record *record, uint64_t now)
 		lacking = missing_part(source_of_need(record));
 	if (lacking) {
 		error_set(&reason, 0, "it needs %s", lacking->key);
-		note_missing(record, reason.text);
+		restore_note_missing(record, reason.text);
 	} else if (may_be_slow(record) && (crowded || are_opening(BRISK_MAX))) {
 		crowded = postponed = true;
 		schedule(now + ticks_from_ms(PASS_PAUSE_MS));
 	} else if (task_start(make_call, record)) {
-		note_missing(record, "the daemon is out of memory");
+		restore_note_missing(record, "the daemon is out of memory");
 	}
 }
 
@@ -367,7 +385,7 @@ static bool review_attempts(uint64_t now)
 		} else if (!attempt->overdue) {
 			attempt->overdue = progressed = true;
 			if (attempt->record && !attempt->kept)
-				note_missing(attempt->record, reason.text);
+				restore_note_missing(attempt->record, reason.text);
 		}
 	}
 	return any;
@@ -389,7 +407,7 @@ static void break_deadlock(void)
 
 	TAILQ_FOREACH(record, &absent_records, absent_link)
 		if (record->status == RECORD_UNTRIED)
-			note_missing(record, "it needs something that needs it in turn");
+			restore_note_missing(record, "it needs something that needs it in turn");
 }
 
 static void run_passes(struct timer *timer)
@@ -424,6 +442,22 @@ void state_restore_await(void)
 	run_passes(&next_pass);
 	while (untried_record_count && is_trying())
 		event_await(&pass_ended);
+}
+
+int state_restore_inherited_await(struct error *error)
+{
+	struct record *record;
+
+	scope = TRYING_INHERITED;
+	TAILQ_FOREACH(record, &absent_records, absent_link)
+		record->retry_at = 0;
+	for (run_passes(&next_pass); !TAILQ_EMPTY(&attempts) || postponed; run_passes(&next_pass))
+		event_await(&pass_ended);
+	TAILQ_FOREACH(record, &absent_records, absent_link)
+		if (record->status == RECORD_MISSING && record->is_inherited)
+			return error_set(error, -ENOENT, "it cannot restore %s: %s", record->key,
+					 record->reason);
+	return 0;
 }
 
 static bool any_due(void)

@@ -77,12 +77,14 @@ static FILE *next_change(void)
 
 void saving_note_set(const struct record *record)
 {
-	print_set(next_change(), record);
+	if (journal.folder)
+		print_set(next_change(), record);
 }
 
 void saving_note_drop(const struct record *record)
 {
-	fprintf(next_change(), "drop %s", record->key);
+	if (journal.folder)
+		fprintf(next_change(), "drop %s", record->key);
 }
 
 static bool take_word(char **text, const char *word)
@@ -117,7 +119,8 @@ static bool replay(char *change)
 	     !is_key(need = strsep(&change, " "))) ||
 	    !is_key(key) || !change)
 		return false;
-	record_set(key, need, outlives_need, state_insist(strdup(change)));
+	if (record_set(key, need, outlives_need, strdup(change)) < 0)
+		state_insist(NULL);
 	return true;
 }
 
@@ -180,6 +183,17 @@ int state_open_await(const char *folder, const struct state_codec *codec, struct
 	TAILQ_FOREACH(record, &records, link)
 		record_set_status(record, RECORD_UNTRIED);
 	return rc;
+}
+
+/* With no file open, the first change writes one anew. */
+void saving_adopt(const char *folder, int folder_fd, bool is_blank)
+{
+	journal = (struct journal){folder, folder_fd, -1, .blank = is_blank};
+}
+
+int saving_folder_fd(void)
+{
+	return journal.folder_fd;
 }
 
 const char *state_folder(void)
@@ -267,7 +281,7 @@ int state_reserve_await(struct error *error)
 	int rc = 0;
 
 	calls_under_way++;
-	if (!state_codec || has_room())
+	if (!journal.folder || has_room())
 		return 0;
 	task_lock_await(&journal_lock);
 	if (!can_append())
@@ -285,7 +299,7 @@ int state_commit_await(struct error *error)
 {
 	int rc = 0;
 
-	if (state_codec) {
+	if (journal.folder) {
 		task_lock_await(&journal_lock);
 		rc = save_await(false, error);
 		task_unlock(&journal_lock);
@@ -318,7 +332,7 @@ int state_start_saving_await(struct error *error)
 {
 	int rc = 0;
 
-	if (!state_codec)
+	if (!journal.folder)
 		return 0;
 	task_lock_await(&journal_lock);
 	if (journal.blank && changes.stream)
@@ -330,10 +344,30 @@ int state_start_saving_await(struct error *error)
 	return rc;
 }
 
+int state_freeze_await(uint64_t deadline, struct error *error)
+{
+	while (journal_lock.held || changes.stream) {
+		if (!journal_lock.held)
+			save_within(0);
+		if (event_until_await(&journal_lock.released, deadline))
+			return error_set(
+				error, -ETIMEDOUT,
+				"the state has not been saved in time; see to the disk of %s",
+				journal.folder);
+	}
+	if (failed)
+		return error_set(error, -EIO, "changes are not saved: %s", failure.text);
+	journal_lock.held = true;
+	return 0;
+}
+
+void state_thaw(void)
+{
+	task_unlock(&journal_lock);
+}
+
 void state_close_await(void)
 {
-	if (!state_codec)
-		return;
 	timer_cancel(&save_timer);
 	if (saving_unasked) {
 		saving_unasked = false;
@@ -344,6 +378,8 @@ void state_close_await(void)
 		free(changes.bytes);
 	}
 	records_clear();
-	journal_close(&journal);
+	if (journal.folder)
+		journal_close(&journal);
+	journal.folder = NULL;
 	state_codec = NULL;
 }

@@ -50,23 +50,39 @@ struct setting_key setting_under(struct setting_key parent, const char *kind, co
 
 bool settings_are_kept(void)
 {
-	return state_codec != NULL;
+	return state_folder() != NULL;
+}
+
+void state_record(const struct state_codec *codec)
+{
+	state_codec = codec;
+}
+
+/* Without a state only an upgrade needs the records, and that is better lost than the daemon. */
+static void set(const char *key, const char *need, bool outlives_need, char *call)
+{
+	int changed = record_set(key, need, outlives_need, call);
+
+	if (changed > 0)
+		saving_note_set(record_find(key));
+	if (changed >= 0)
+		return;
+	if (settings_are_kept())
+		state_insist(NULL);
+	state_stop_retrying();
+	records_clear();
+	state_codec = NULL;
 }
 
 void setting_emit(struct api_sink *sink, enum api_method method, const void *params)
 {
 	const struct setting *setting = CONTAINER_OF(sink, struct setting, sink);
 
-	if (!state_codec)
-		return;
-
-	bool changed = record_set(setting->key.text, setting->need.text, setting->outlives_need,
-				  state_insist(state_codec->encode(method, params)));
-	struct record *record = record_find(setting->key.text);
-
-	if (changed)
-		saving_note_set(record);
-	restore_note_present(record);
+	if (state_codec)
+		set(setting->key.text, setting->need.text, setting->outlives_need,
+		    state_codec->encode(method, params));
+	if (state_codec)
+		restore_note_present(record_find(setting->key.text));
 }
 
 static void drop(struct record *record)
@@ -87,8 +103,12 @@ void setting_lose(struct setting_key key)
 {
 	struct record *record = record_find(key.text);
 
-	if (record && record->call && record->status == RECORD_PRESENT)
+	if (!record || !record->call || record->status != RECORD_PRESENT)
+		return;
+	if (settings_are_kept())
 		restore_note_lost(record);
+	else
+		record_drop(record);
 }
 
 bool setting_is_dropped(struct setting_key key)
@@ -165,10 +185,9 @@ void setting_amend_missing(struct setting_key key, enum api_method method, const
 {
 	const struct record *record = find_missing(key.text);
 
-	if (record &&
-	    record_set(key.text, record->need ? record->need->key : "", record->outlives_need,
-		       state_insist(state_codec->encode(method, params))))
-		saving_note_set(record);
+	if (record)
+		set(key.text, record->need ? record->need->key : "", record->outlives_need,
+		    state_codec->encode(method, params));
 }
 
 bool setting_drop_if_missing(struct setting_key key)
@@ -183,10 +202,13 @@ bool setting_drop_if_missing(struct setting_key key)
 /* By their keys, since to drop one may drop any of the others. */
 void settings_describe_missing(const char *root, struct api_sink *sink)
 {
-	char **keys = state_insist(calloc(state_missing_count() + 1, sizeof(*keys)));
 	size_t count = 0;
 	const struct record *record;
 
+	if (TAILQ_EMPTY(&absent_records))
+		return;
+
+	char **keys = state_insist(calloc(state_missing_count(), sizeof(*keys)));
 	TAILQ_FOREACH(record, &absent_records, absent_link)
 		if (is_under(record, root))
 			keys[count++] = state_insist(strdup(record->key));

@@ -3,7 +3,8 @@
  * object tells of its own here as it changes, so a change costs the same however many there are.
  * A setting whose object is not there is missing, and its call is tried again from time to time.
  *
- * All of this is for the control thread, and does nothing if the daemon keeps no state.
+ * All of this is for the control thread, and does nothing in a program other than the daemon. A
+ * daemon that keeps no state has its settings in memory, for a successor, and drops what it loses.
  */
 #pragma once
 
@@ -38,6 +39,7 @@ struct setting {
 	bool outlives_need;	 /* the need only comes first */
 };
 
+/* On disk. */
 bool settings_are_kept(void);
 /* A state with a hole must not be saved, so the daemon stops if this is NULL. */
 void *state_insist(void *memory);
@@ -89,5 +91,10 @@ int setting_check_wanted(struct error *error);
  * gives it some time before it finds the setting missing.
  */
 void setting_note_busy(void);
+/*
+ * For a call that needs what a predecessor still holds. If this returns true the call must fail,
+ * and is made again when that has let go.
+ */
+bool setting_defer(void);
 /* That setting's place in the order in which they were made, or else UINT64_MAX. */
 uint64_t setting_rank(void);

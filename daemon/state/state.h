@@ -12,7 +12,10 @@ struct state_codec {
 	int (*make_await)(const char *call, struct error *error);
 };
 
-/* Reads and locks the folder. Without this call, the others do nothing. */
+/* From now on, settings are recorded in memory. Without this call or the next, the rest do nothing.
+ */
+void state_record(const struct state_codec *codec);
+/* The same, and reads and locks the folder that they are to be kept in. */
 int state_open_await(const char *folder, const struct state_codec *codec, struct error *error);
 /* NULL if none is open. */
 const char *state_folder(void);
@@ -23,6 +26,9 @@ bool state_is_blank(void);
 void state_restore_options(void);
 void state_restore_await(void);
 void state_retry_await(void);
+/* Restores what it can while the predecessor still serves. To find any of that missing is an error.
+ */
+int state_restore_inherited_await(struct error *error);
 
 /*
  * Ends the start. From now on, changes that no call waits for are saved too. If the state was
@@ -35,6 +41,10 @@ int state_reserve_await(struct error *error);
 int state_commit_await(struct error *error);
 /* Why there are changes that could not be saved, or NULL. */
 const char *state_failure(void);
+
+/* Returns when all is saved. The file is then left alone until state_thaw(). */
+int state_freeze_await(uint64_t deadline, struct error *error);
+void state_thaw(void);
 
 /* Nothing more is tried. */
 void state_stop_retrying(void);

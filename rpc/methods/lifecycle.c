@@ -9,6 +9,7 @@
 #include "core/task.h"
 #include "rpc/handlers.h"
 #include "rpc/methods/state.h"
+#include "rpc/methods/upgrade.h"
 
 static enum { WAITING, CONFIGURING, RUNNING, STOPPING } phase;
 static struct event phase_changed;
@@ -47,6 +48,11 @@ static int report_stopping(struct error *error)
 
 int lifecycle_admit(enum api_method method, struct error *error)
 {
+	if (gate_has_handed_over())
+		return error_set(
+			error, RPC_INTERNAL_ERROR,
+			"Internal error: this call follows an upgrade in its batch, and has "
+			"not been made; send it again");
 	if (phase == STOPPING)
 		return report_stopping(error);
 	if (phase != RUNNING && !rpc_methods[method].before_init)
@@ -112,7 +118,8 @@ static int replay_await(const struct config_call *call, bool early, struct error
 	}
 	if (rpc_method_find(call->method, &method, error))
 		return -EINVAL;
-	if (method == API_METHOD_FRAMEWORK_START_INIT || method == API_METHOD_FRAMEWORK_WAIT_INIT)
+	if (method == API_METHOD_FRAMEWORK_START_INIT || method == API_METHOD_FRAMEWORK_WAIT_INIT ||
+	    method == API_METHOD_FRAMEWORK_UPGRADE)
 		return error_set(error, -EINVAL, "%s has no place in a configuration; remove it",
 				 call->method);
 	if (rpc_methods[method].before_init != early)
@@ -166,8 +173,9 @@ static int finish_start_await(struct error *error)
 
 int lifecycle_open_state_await(const char *folder, struct error *error)
 {
-	int rc = state_open_await(folder, &rpc_state_codec, error);
+	state_record(&rpc_state_codec);
 
+	int rc = folder ? state_open_await(folder, &rpc_state_codec, error) : 0;
 	if (rc == 0)
 		state_restore_options();
 	return rc;

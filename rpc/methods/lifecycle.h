@@ -9,7 +9,7 @@ enum start_mode {
 	START_DEVICES, /* leaves out the calls that would serve hosts */
 };
 
-/* Optional, before the start. */
+/* Optional, before the start. With no folder, settings are only recorded for a successor. */
 int lifecycle_open_state_await(const char *folder, struct error *error);
 /* Restores the state or, if that is blank, makes the calls of any configuration file. */
 int lifecycle_start_await(const char *config_path, enum start_mode mode, struct error *error);

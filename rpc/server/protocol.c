@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "rpc/methods/lifecycle.h"
+#include "rpc/methods/upgrade.h"
 #include "rpc/server/framer.h"
 
 enum { BATCH_MAX_CALLS = 65536 };
@@ -139,28 +140,47 @@ static void answer_batch_await(struct stream *stream, const json_t *batch)
 	}
 }
 
-/* Returns whether the next request can be trusted to start where this one seemed to end. */
-static bool answer_text_await(struct stream *stream, const char *text, size_t length)
+enum outcome {
+	ANSWERED,
+	UNREADABLE, /* the next request cannot be trusted to start where this one seemed to end */
+	LEFT_TO_SUCCESSOR,
+};
+
+static enum outcome answer_message_await(struct stream *stream, const json_t *message)
 {
-	json_error_t syntax;
-	json_t *message =
-		json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &syntax);
+	const char *method = json_string_value(json_object_get(message, "method"));
 	json_t *reply;
 
-	if (!message) {
-		rpc_refuse(stream, RPC_PARSE_ERROR, "Parse error: line %d, column %d: %s",
-			   syntax.line, syntax.column, syntax.text);
-		return json_error_code(&syntax) == json_error_numeric_overflow ||
-		       json_error_code(&syntax) == json_error_duplicate_key;
-	}
+	if (!gate_enter_await(method))
+		return LEFT_TO_SUCCESSOR;
 	if (json_is_array(message)) {
 		answer_batch_await(stream, message);
 	} else if (answer_await(message, &reply)) {
 		append_reply(stream, reply);
 		end_line(stream);
 	}
+	gate_leave(method);
+	return ANSWERED;
+}
+
+static enum outcome answer_text_await(struct stream *stream, const char *text, size_t length)
+{
+	json_error_t syntax;
+	json_t *message =
+		json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &syntax);
+
+	if (!message) {
+		rpc_refuse(stream, RPC_PARSE_ERROR, "Parse error: line %d, column %d: %s",
+			   syntax.line, syntax.column, syntax.text);
+		return json_error_code(&syntax) == json_error_numeric_overflow ||
+				       json_error_code(&syntax) == json_error_duplicate_key
+			       ? ANSWERED
+			       : UNREADABLE;
+	}
+
+	enum outcome outcome = answer_message_await(stream, message);
 	json_decref(message);
-	return true;
+	return outcome;
 }
 
 static void refuse_frame(struct stream *stream, const struct framer *framer,
@@ -180,24 +200,31 @@ static void refuse_frame(struct stream *stream, const struct framer *framer,
 		rpc_refuse(stream, RPC_PARSE_ERROR, "Parse error: the request is cut short");
 }
 
-void rpc_converse_await(struct stream *stream)
+bool rpc_converse_await(struct stream *stream)
 {
+	const struct bytes *input = &stream->input;
 	enum frame_status status = FRAME_PARTIAL;
+	enum outcome outcome = ANSWERED;
 	struct framer framer = {0};
-	size_t used = 0;
 
-	while (status == FRAME_PARTIAL && stream_read_await(stream, used)) {
-		const struct bytes *input = &stream->input;
+	do {
+		size_t used = 0;
 
-		used = 0;
-		while ((status = framer_scan(&framer, input->data + used, input->length - used)) ==
-		       FRAME_WHOLE) {
-			if (!answer_text_await(stream, input->data + used, framer.length))
-				return;
+		while (used < input->length &&
+		       (status = framer_scan(&framer, input->data + used, input->length - used)) ==
+			       FRAME_WHOLE &&
+		       (outcome = answer_text_await(stream, input->data + used, framer.length)) ==
+			       ANSWERED) {
 			used += framer.length;
 			framer = (struct framer){0};
+			status = FRAME_PARTIAL;
 			give_way_await(stream);
 		}
-	}
-	refuse_frame(stream, &framer, status);
+		stream_consume(stream, used);
+	} while (status == FRAME_PARTIAL && !gate_has_handed_over() && stream_read_await(stream));
+	if (outcome == LEFT_TO_SUCCESSOR || (status == FRAME_PARTIAL && gate_has_handed_over()))
+		return true;
+	if (outcome == ANSWERED)
+		refuse_frame(stream, &framer, status);
+	return false;
 }

@@ -3,8 +3,11 @@
 
 #include "rpc/server/stream.h"
 
-/* Returns when the client has no more to say, or says something that cannot be followed. */
-void rpc_converse_await(struct stream *stream);
+/*
+ * Returns when the client has no more to say, or says something that cannot be followed. Or it
+ * returns true, and the stream's input is left for the daemon's successor to answer.
+ */
+bool rpc_converse_await(struct stream *stream);
 
 /* Sends an error that answers no request in particular. */
 void rpc_refuse(struct stream *stream, int code, const char *format, ...) PRINTF_LIKE(3);

@@ -17,6 +17,12 @@ struct client {
 	struct task *task;
 	struct stream stream;
 	int fd;
+	bool awaits_successor;
+};
+
+struct arrival {
+	int fd;
+	struct iovec input;
 };
 
 static struct acceptor listener;
@@ -54,8 +60,13 @@ static void converse_await(struct client *client)
 {
 	LIST_INSERT_HEAD(&clients, client, link);
 	client_count++;
-	rpc_converse_await(&client->stream);
+
+	bool goes_on = rpc_converse_await(&client->stream);
 	stream_drain_await(&client->stream);
+	while ((client->awaits_successor = goes_on)) {
+		event_signal(&client_left);
+		event_await(&(struct event){0});
+	}
 	LIST_REMOVE(client, link);
 	client_count--;
 	event_signal(&client_left);
@@ -63,10 +74,13 @@ static void converse_await(struct client *client)
 
 static void serve_client(void *argument)
 {
-	struct client client = {.task = task_current(), .fd = *(const int *)argument};
+	const struct arrival *arrival = argument;
+	struct client client = {.task = task_current(), .fd = arrival->fd};
 
 	uv_pipe_init(control_loop(), &client.stream.pipe, false);
-	if (uv_pipe_open(&client.stream.pipe, client.fd))
+	if ((arrival->input.iov_len &&
+	     !stream_add_input(&client.stream, arrival->input.iov_base, arrival->input.iov_len)) ||
+	    uv_pipe_open(&client.stream.pipe, client.fd))
 		close(client.fd);
 	else if (make_room_await())
 		converse_await(&client);
@@ -78,12 +92,17 @@ static void serve_client(void *argument)
 	stream_close_await(&client.stream);
 }
 
+static void welcome(struct arrival arrival)
+{
+	if (task_start(serve_client, &arrival)) {
+		log_error("an RPC client is refused: memory has run out");
+		close(arrival.fd);
+	}
+}
+
 static void accept_client(struct acceptor *acceptor, int fd, const struct sockaddr_storage *peer)
 {
-	if (task_start(serve_client, &fd)) {
-		log_error("an RPC client is refused: memory has run out");
-		close(fd);
-	}
+	welcome((struct arrival){fd});
 }
 
 int rpc_server_start(int fd, struct error *error)
@@ -100,4 +119,47 @@ void rpc_server_stop(void)
 {
 	if (listening)
 		acceptor_stop(&listener);
+}
+
+int rpc_server_socket(void)
+{
+	return listener.watch.fd;
+}
+
+static bool all_await_successor(void)
+{
+	const struct client *client;
+	bool all = true;
+
+	LIST_FOREACH(client, &clients, link) {
+		if (client->stream.reading)
+			task_cancel_wait(client->task);
+		all &= client->awaits_successor;
+	}
+	return all;
+}
+
+void rpc_server_bequeath_await(struct heritage *heritage, uint64_t deadline)
+{
+	const struct client *client;
+
+	while (!all_await_successor() && event_until_await(&client_left, deadline) == 0)
+		continue;
+	LIST_FOREACH(client, &clients, link) {
+		if (!client->awaits_successor)
+			continue;
+
+		struct heirloom *heirloom = heritage_add(heritage, "client", "");
+		heirloom_descriptor(heirloom, "socket", client->fd);
+		heirloom_bytes(
+			heirloom, "input",
+			(struct iovec){client->stream.input.data, client->stream.input.length});
+	}
+}
+
+void rpc_server_inherit(struct heritage *heritage)
+{
+	for (struct heirloom *each = NULL; (each = heritage_next(heritage, "client", each));)
+		welcome((struct arrival){heirloom_descriptor(each, "socket", -1),
+					 heirloom_bytes(each, "input", (struct iovec){0})});
 }

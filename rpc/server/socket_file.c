@@ -150,3 +150,12 @@ void socket_file_remove(struct socket_file *file)
 	unlink(lock_path(file).text);
 	close(file->lock_fd);
 }
+
+int socket_file_pass(struct socket_file *file, int listener, struct heirloom *heirloom)
+{
+	file->address.sun_family = AF_UNIX;
+	heirloom_array(heirloom, "path", file->address.sun_path, LONGEST_PATH);
+	file->lock_fd = heirloom_descriptor(heirloom, "lock", file->lock_fd);
+	file->published = true;
+	return heirloom_descriptor(heirloom, "socket", listener);
+}

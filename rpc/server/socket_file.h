@@ -3,7 +3,7 @@
 
 #include <sys/un.h>
 
-#include "core/error.h"
+#include "core/heritage.h"
 
 struct socket_file {
 	struct sockaddr_un address;
@@ -16,3 +16,5 @@ int socket_file_reserve(struct socket_file *file, const char *path, struct error
 /* Returns a listening socket. Its name appears only once it accepts connections. */
 int socket_file_publish(struct socket_file *file, struct error *error);
 void socket_file_remove(struct socket_file *file);
+/* To or from the daemon's successor, with the socket that listens there, which it returns. */
+int socket_file_pass(struct socket_file *file, int listener, struct heirloom *heirloom);

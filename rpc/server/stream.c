@@ -55,7 +55,18 @@ static bool progress_await(struct stream *stream)
 	return event_until_await(&stream->progress, TICKS_NEVER) == 0;
 }
 
-bool stream_read_await(struct stream *stream, size_t used)
+bool stream_add_input(struct stream *stream, const void *bytes, size_t count)
+{
+	struct bytes *input = &stream->input;
+
+	if (!make_room(input, count + 1))
+		return false;
+	memcpy(input->data + input->length, bytes, count);
+	input->length += count;
+	return true;
+}
+
+void stream_consume(struct stream *stream, size_t used)
 {
 	struct bytes *input = &stream->input;
 
@@ -64,12 +75,18 @@ bool stream_read_await(struct stream *stream, size_t used)
 		clear(input);
 	else if (used)
 		memmove(input->data, input->data + used, input->length);
+}
 
+bool stream_read_await(struct stream *stream)
+{
 	if (stream->input_ended || uv_read_start((uv_stream_t *)&stream->pipe, offer_room, on_read))
 		return false;
-	for (stream->reading = true; stream->reading;)
-		if (!progress_await(stream))
-			return false;
+	for (stream->reading = true; stream->reading;) {
+		if (!progress_await(stream)) {
+			uv_read_stop((uv_stream_t *)&stream->pipe);
+			return stream->reading = false;
+		}
+	}
 	return !stream->input_ended;
 }
 

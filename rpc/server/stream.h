@@ -24,8 +24,12 @@ struct stream {
 	bool closed;
 };
 
-/* Drops `used` bytes from the front of the input and adds more. False at the end of the input. */
-bool stream_read_await(struct stream *stream, size_t used);
+/* Adds to the input. False at its end, or if the wait is cancelled. */
+bool stream_read_await(struct stream *stream);
+/* Drops bytes from its front. */
+void stream_consume(struct stream *stream, size_t used);
+/* Adds what another process has read. False if memory is out. */
+bool stream_add_input(struct stream *stream, const void *bytes, size_t count);
 
 void stream_append(struct stream *stream, const char *text, size_t length);
 /* Starts to send what was appended. */

@@ -97,7 +97,7 @@ void tcp_disconnect(struct nvmf_queue *queue, bool gently)
 	nvmf_queue_close(queue);
 	if (connection->greeting.is_away)
 		return;
-	if (!gently) {
+	if (!gently || queue->frozen) {
 		tcp_close_socket(connection);
 		return;
 	}
@@ -162,31 +162,41 @@ static void open_here(struct message *message)
 	}
 }
 
-int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer)
+struct tcp_connection *tcp_connection_create(int fd, struct nvmf_port *port,
+					     const struct sockaddr_storage *peer)
 {
-	const struct api_nvmf_create_transport *options = &port->transport->options;
 	struct tcp_connection *connection = calloc(1, sizeof(*connection));
 	enum nvmf_tls_use tls_use = nvmf_port_tls_use(port);
 	struct sockaddr_storage local = {0};
+
+	if (!connection)
+		return NULL;
+	getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)});
+	connection->watch =
+		(struct watch){tls_use == NVMF_TLS_UNUSED ? tcp_on_ready : tcp_greet, fd};
+	connection->greeting.requires_tls = tls_use == NVMF_TLS_REQUIRED;
+	connection->c2h_success = port->transport->options.c2h_success;
+	connection->quick_ack = tcp_options_get(API_SOCK_IMPL_POSIX).enable_quickack;
+	connection->linger.expired = end_linger;
+	connection->queue.local = nvme_address_from_socket(NVMF_TRTYPE_TCP, &local);
+	connection->queue.peer = nvme_address_from_socket(NVMF_TRTYPE_TCP, peer);
+	tcp_sender_init(connection);
+	nvmf_queue_accept(&connection->queue, port, network_numa_node(&local));
+	return connection;
+}
+
+int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer)
+{
+	const struct api_nvmf_create_transport *options = &port->transport->options;
+	struct tcp_connection *connection = tcp_connection_create(fd, port, peer);
 
 	if (!connection)
 		return -ENOMEM;
 	tcp_options_apply(fd);
 	tcp_set_option(fd, SOL_SOCKET, SO_PRIORITY, options->sock_priority);
 	tcp_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, options->ack_timeout);
-	getsockname(fd, (struct sockaddr *)&local, &(socklen_t){sizeof(local)});
-
-	connection->watch =
-		(struct watch){tls_use == NVMF_TLS_UNUSED ? tcp_on_ready : tcp_greet, fd};
-	connection->greeting.requires_tls = tls_use == NVMF_TLS_REQUIRED;
-	connection->c2h_success = options->c2h_success;
-	connection->quick_ack = tcp_options_get(API_SOCK_IMPL_POSIX).enable_quickack;
-	connection->linger.expired = end_linger;
+	zero_copy_init(&connection->sender.zero_copy, fd, tcp_options_zero_copy_threshold());
 	connection->open.run = open_here;
-	connection->queue.local = nvme_address_from_socket(NVMF_TRTYPE_TCP, &local);
-	connection->queue.peer = nvme_address_from_socket(NVMF_TRTYPE_TCP, peer);
-	tcp_sender_init(connection);
-	nvmf_queue_accept(&connection->queue, port, network_numa_node(&local));
 	reactor_send(connection->queue.reactor, &connection->open);
 	return 0;
 }

@@ -74,6 +74,9 @@ static inline struct tcp_connection *tcp_connection_of(const struct nvmf_queue *
 	return CONTAINER_OF(queue, struct tcp_connection, queue);
 }
 
+/* On the control thread. The target has accepted it, but nothing is done to the socket. */
+struct tcp_connection *tcp_connection_create(int fd, struct nvmf_port *port,
+					     const struct sockaddr_storage *peer);
 /* On the control thread. Takes over an accepted socket, unless memory is out. */
 int tcp_connection_start(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer);
 void tcp_connection_free(struct nvmf_queue *queue);
@@ -89,6 +92,8 @@ void tcp_stop_lingering(struct nvmf_queue *queue);
 void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
 		   const void *header, size_t header_bytes);
 
+/* Takes what the ICReq has asked for. */
+void tcp_initialize(struct tcp_connection *connection, uint8_t digests, uint8_t data_offset);
 /* `abandoned` says that the host has closed its end. */
 void tcp_receive(struct tcp_connection *connection, bool abandoned);
 
@@ -100,3 +105,10 @@ void tcp_send_response(struct nvmf_request *request);
 void tcp_flush(struct tcp_connection *connection);
 /* Returns 0 once the rest is out, or -EAGAIN, or why the socket is broken. */
 int tcp_send_rest(struct tcp_connection *connection);
+
+/* handover.c */
+bool tcp_freeze(struct nvmf_queue *queue);
+void tcp_thaw(struct nvmf_queue *queue);
+void tcp_bequeath(struct nvmf_queue *queue, struct heirloom *heirloom);
+struct nvmf_queue *tcp_inherit(struct nvmf_port *port, struct heirloom *heirloom);
+bool tcp_inherit_partial_transfers(struct nvmf_queue *queue, struct heirloom *heirloom);

@@ -252,6 +252,16 @@ static bool take_host_data(struct input *input, const struct pdu_header *header)
 	return take_data(input, request, request->bytes_fetched, bytes, request->data.iov_len);
 }
 
+void tcp_initialize(struct tcp_connection *connection, uint8_t digests, uint8_t data_offset)
+{
+	connection->initialized = true;
+	connection->digests = digests & (PDU_HEADER_DIGEST | PDU_DATA_DIGEST);
+	connection->header_digest_bytes = digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0;
+	connection->data_digest_bytes = digests & PDU_DATA_DIGEST ? PDU_DIGEST_BYTES : 0;
+	connection->data_offset = data_offset;
+	connection->queue.stable_data = connection->data_digest_bytes;
+}
+
 static bool take_init_request(struct input *input, const struct pdu_header *header)
 {
 	struct tcp_connection *connection = input->connection;
@@ -272,13 +282,10 @@ static bool take_init_request(struct input *input, const struct pdu_header *head
 		return reject(input, PDU_UNSUPPORTED, offsetof(struct pdu_init, version));
 	if (alignment > PDU_MAX_ALIGNMENT)
 		return REJECT_FIELD(input, pdu_init, alignment);
-	connection->initialized = true;
-	connection->digests = pdu.digests & (PDU_HEADER_DIGEST | PDU_DATA_DIGEST);
-	connection->header_digest_bytes = pdu.digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0;
-	connection->data_digest_bytes = pdu.digests & PDU_DATA_DIGEST ? PDU_DIGEST_BYTES : 0;
-	connection->data_offset =
-		roundup(sizeof(struct pdu_transfer) + connection->header_digest_bytes, alignment);
-	connection->queue.stable_data = connection->data_digest_bytes;
+	tcp_initialize(connection, pdu.digests,
+		       roundup(sizeof(struct pdu_transfer) +
+				       (pdu.digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0),
+			       alignment));
 	tcp_send_init_response(connection);
 	input->at += sizeof(pdu);
 	return true;

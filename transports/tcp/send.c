@@ -7,8 +7,6 @@
 #include <limits.h>
 #include <string.h>
 
-#include "transports/tcp/options.h"
-
 /* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
 enum { TURN_BYTES = 512 * KIB };
 enum { PIECES_PER_REQUEST = 3, BATCH_REQUESTS = IOV_MAX / PIECES_PER_REQUEST };
@@ -357,8 +355,7 @@ void tcp_sender_init(struct tcp_connection *connection)
 {
 	TAILQ_INIT(&connection->sender.ready);
 	connection->sender.flush.run = flush_deferred;
-	zero_copy_init(&connection->sender.zero_copy, connection->watch.fd,
-		       tcp_options_zero_copy_threshold());
+	zero_copy_init(&connection->sender.zero_copy, connection->watch.fd, 0);
 }
 
 void tcp_send_init_response(struct tcp_connection *connection)

@@ -87,22 +87,35 @@ static int open_socket(const struct nvme_address *address)
 	return rc;
 }
 
-static int start_listening(struct nvmf_port *port, struct error *error)
+static int listen_on(struct nvmf_port *port, int fd, struct error *error)
 {
 	struct listening_socket *listening = malloc(sizeof(*listening));
 
-	if (!listening)
+	if (!listening) {
+		close(fd);
 		return error_no_memory(error);
+	}
 	*listening = (struct listening_socket){{.accepted = accept_host}, port};
 
-	int fd = open_socket(&port->address);
-	int rc = fd < 0 ? fd : acceptor_start(&listening->acceptor, fd);
+	int rc = acceptor_start(&listening->acceptor, fd);
 	if (rc) {
 		free(listening);
 		return explain(-rc, error);
 	}
 	port->listening = listening;
 	return 0;
+}
+
+static int start_listening(struct nvmf_port *port, struct error *error)
+{
+	int fd = open_socket(&port->address);
+
+	return fd < 0 ? explain(-fd, error) : listen_on(port, fd, error);
+}
+
+static int socket_of(const struct nvmf_port *port)
+{
+	return ((const struct listening_socket *)port->listening)->acceptor.watch.fd;
 }
 
 static void stop_listening(struct nvmf_port *port)
@@ -112,6 +125,16 @@ static void stop_listening(struct nvmf_port *port)
 	acceptor_stop(&listening->acceptor);
 	free(listening);
 }
+
+static const struct nvmf_handover_ops handover_ops = {
+	.freeze = tcp_freeze,
+	.thaw = tcp_thaw,
+	.listening_socket = socket_of,
+	.listen_on = listen_on,
+	.bequeath = tcp_bequeath,
+	.inherit = tcp_inherit,
+	.inherit_partial_transfers = tcp_inherit_partial_transfers,
+};
 
 const struct nvmf_transport_ops tcp_target_ops = {
 	.type = NVMF_TRTYPE_TCP,
@@ -123,4 +146,5 @@ const struct nvmf_transport_ops tcp_target_ops = {
 	.respond = tcp_send_response,
 	.disconnect = tcp_disconnect,
 	.stop_lingering = tcp_stop_lingering,
+	.handover = &handover_ops,
 };

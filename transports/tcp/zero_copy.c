@@ -67,7 +67,8 @@ void zero_copy_collect(struct zero_copy *sends, int fd)
 	_Alignas(struct cmsghdr) char
 		control[CMSG_SPACE(sizeof(report) + sizeof(struct sockaddr_in6))];
 
-	while (zero_copy_is_pending(sends)) {
+	/* A predecessor's sends are reported too, and have no parcel. */
+	while (sends->threshold) {
 		struct msghdr message = {.msg_control = control, .msg_controllen = sizeof(control)};
 
 		if (recvmsg(fd, &message, MSG_ERRQUEUE) < 0 || !CMSG_FIRSTHDR(&message))

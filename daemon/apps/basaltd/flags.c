@@ -5,10 +5,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "apps/basaltd/successor.h"
 #include "core/version.h"
 #include "transports/pcie/pcie.h"
 
-enum { NO_HUGE = 256, WAIT_FOR_RPC, STATE_DIR, LARGEST_MEBIBYTES = 1 << 24 };
+enum { NO_HUGE = 256, WAIT_FOR_RPC, STATE_DIR, TAKE_OVER, LARGEST_MEBIBYTES = 1 << 24 };
 
 static const struct argp_option options[] = {
 	{"cpumask", 'm', "CORES", 0,
@@ -32,6 +33,7 @@ static const struct argp_option options[] = {
 	 "attached."},
 	{"pci-blocked", 'B', "ADDRESS", 0, "Refuse to attach this PCI device."},
 	{"wait-for-rpc", WAIT_FOR_RPC, NULL, 0, "Take only options until framework_start_init."},
+	{SUCCESSOR_FLAG, TAKE_OVER, NULL, OPTION_HIDDEN},
 	{NULL, 'h', NULL, OPTION_HIDDEN},
 	{"version", 'v', NULL, 0, "Print the version.", -1},
 	{0},
@@ -84,6 +86,9 @@ static error_t take_flag(int key, char *value, struct argp_state *state)
 		break;
 	case WAIT_FOR_RPC:
 		flags->wait_for_rpc = true;
+		break;
+	case TAKE_OVER:
+		flags->takes_over = true;
 		break;
 	case 'h':
 		argp_state_help(state, stdout, ARGP_HELP_STD_HELP);

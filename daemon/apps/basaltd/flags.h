@@ -8,6 +8,7 @@ struct flags {
 	const char *config_path;  /* NULL for none */
 	const char *state_folder; /* NULL for none */
 	bool wait_for_rpc;
+	bool takes_over;
 };
 
 /* Exits after --help, --version or a mistake. */

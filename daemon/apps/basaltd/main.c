@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "apps/basaltd/flags.h"
+#include "apps/basaltd/hand_over.h"
+#include "apps/basaltd/take_over.h"
 #include "apps/basaltd/watchdog.h"
 #include "core/control.h"
 #include "core/log.h"
@@ -60,27 +62,38 @@ static void prepare_process(struct daemon *daemon)
 	setrlimit(RLIMIT_NOFILE, &descriptors);
 }
 
-static int start_await(struct daemon *daemon, struct error *error)
+static int start_afresh_await(struct daemon *daemon, struct error *error)
 {
-	int rc = watch_start(&daemon->signals, EPOLLIN);
+	int rc;
 
-	if (rc)
-		return error_set(error, rc, "cannot wait for signals: %s", strerror(-rc));
-	parts_register();
 	watchdog_start();
-	if ((rc = nvmf_start(error)) ||
-	    (daemon->flags.state_folder &&
-	     (rc = lifecycle_open_state_await(daemon->flags.state_folder, error))) ||
+	if ((rc = lifecycle_open_state_await(daemon->flags.state_folder, error)) ||
 	    (rc = lifecycle_start_await(daemon->flags.config_path,
 					daemon->flags.wait_for_rpc ? START_ON_RPC : START_WHOLE,
-					error)))
+					error)) ||
+	    lifecycle_is_stopping())
 		return rc;
-	if (lifecycle_is_stopping())
-		return 0;
 
 	int fd = socket_file_publish(&daemon->socket, error);
-	if (fd < 0 || (rc = rpc_server_start(fd, error)))
-		return rc ? rc : fd;
+	return fd < 0 ? fd : rpc_server_start(fd, error);
+}
+
+static int start_await(struct daemon *daemon, struct error *error)
+{
+	bool takes_over = daemon->flags.takes_over;
+	int rc;
+
+	parts_register();
+	if ((rc = nvmf_start(error)))
+		return rc;
+	/* Signals wait until then, since to stop would close what is not yet ours. */
+	if (takes_over)
+		take_over_await(daemon->flags.state_folder, &daemon->socket);
+	if ((rc = watch_start(&daemon->signals, EPOLLIN)))
+		return error_set(error, rc, "cannot wait for signals: %s", strerror(-rc));
+	rc = takes_over ? take_over_finish_await(error) : start_afresh_await(daemon, error);
+	if (rc || lifecycle_is_stopping())
+		return rc;
 	log_notice("Basalt v" BASALT_VERSION " takes RPC on %s, with %u reactor%s",
 		   daemon->socket.address.sun_path, reactor_count, reactor_count == 1 ? "" : "s");
 	sd_notify(false, "READY=1");
@@ -117,6 +130,7 @@ static void run(void *argument)
 	}
 	daemon->exit_status = lifecycle_stop_request_await();
 
+	hand_over_abandon_await();
 	sd_notify(false, "STOPPING=1");
 	watchdog_stop();
 	daemon->stop_limit.expired = give_up;
@@ -131,7 +145,9 @@ static void run(void *argument)
 
 static int serve(struct daemon *daemon, struct error *error)
 {
-	int rc = socket_file_reserve(&daemon->socket, daemon->flags.socket_path, error);
+	int rc = daemon->flags.takes_over
+			 ? 0
+			 : socket_file_reserve(&daemon->socket, daemon->flags.socket_path, error);
 
 	if (rc)
 		return rc;
@@ -140,7 +156,8 @@ static int serve(struct daemon *daemon, struct error *error)
 		rc = control_run(run, daemon, error);
 		env_stop();
 	}
-	socket_file_remove(&daemon->socket);
+	if (*daemon->socket.address.sun_path)
+		socket_file_remove(&daemon->socket);
 	return rc;
 }
 
@@ -150,6 +167,7 @@ int main(int count, char **arguments)
 	struct error error;
 
 	prepare_process(&daemon);
+	hand_over_allow(arguments, &daemon.socket);
 	if (log_start()) {
 		fputs("basaltd: cannot start a thread; raise ulimit -u\n", stderr);
 		return EXIT_FAILURE;

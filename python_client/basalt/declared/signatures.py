@@ -184,6 +184,10 @@ METHODS: dict[str, dict[str, P]] = {
     },
     "framework_start_init": {},
     "framework_wait_init": {},
+    "framework_upgrade": {
+        "path": P("string"),
+        "timeout_sec": P("integer", range=(1, 86400), default=240),
+    },
     "framework_get_subsystems": {},
     "framework_get_config": {
         "name": P("string", required=True),

@@ -47,6 +47,19 @@ class FrameworkMethods(Connection):
         result: bool = self._call_with("framework_wait_init", locals())
         return result
 
+    def framework_upgrade(self, *, path: str | None = None, timeout_sec: int | None = None) -> bool:
+        """Hand over to a new daemon process while hosts stay connected, and answer once that
+        serves. If this fails, the old one goes on. The gateway refuses it. SPDK lacks this.
+
+        Args:
+            path: The new program, from /. The default is what now lies where the running one was
+                started from.
+            timeout_sec: How long it may take to get ready, while the old one still serves. Default:
+                240.
+        """
+        result: bool = self._call_with("framework_upgrade", locals())
+        return result
+
     def framework_get_subsystems(self) -> list[types.FrameworkSubsystem]:
         """List the sections of the configuration, in the order in which they load."""
         result: list[types.FrameworkSubsystem] = self._call_with(

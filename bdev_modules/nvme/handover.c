@@ -1,0 +1,54 @@
+/* No controller passes to a successor. It attaches each again, once this daemon has let go. */
+#include "bdev_modules/nvme/group.h"
+
+static bool is_up(const struct nvme_group *group)
+{
+	FOR_EACH_PATH(group, slot, path)
+		if (nvme_state_of(path->controller) == NVME_READY)
+			return true;
+	return false;
+}
+
+int nvme_bdevs_check_attachable(struct error *error)
+{
+	const struct nvme_group *group;
+
+	TAILQ_FOREACH(group, &nvme_groups, link)
+		if (!TAILQ_EMPTY(&group->disks) && !is_up(group))
+			return error_set(
+				error, -EBUSY,
+				"controller \"%s\" is down, so its bdevs would go missing; "
+				"call again when it is up, or detach it",
+				group->name);
+	return 0;
+}
+
+static void detach(void *path)
+{
+	nvme_detach_await(((struct nvme_path *)path)->controller);
+}
+
+static void let_go(void *argument)
+{
+	struct nvme_group *group = argument;
+	struct task_group farewells = {0};
+
+	/* For good, so that no update follows. */
+	group->holders++;
+	task_lock_await(&group->lock);
+	FOR_EACH_PATH(group, slot, path)
+		path->group = NULL;
+	FOR_EACH_PATH(group, slot, path)
+		task_group_add_await(&farewells, detach, path);
+	task_group_await(&farewells);
+}
+
+void nvme_bdevs_let_go_await(void)
+{
+	struct task_group tasks = {0};
+	struct nvme_group *group;
+
+	TAILQ_FOREACH(group, &nvme_groups, link)
+		task_group_add_await(&tasks, let_go, group);
+	task_group_await(&tasks);
+}

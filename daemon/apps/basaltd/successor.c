@@ -1,0 +1,128 @@
+#include "apps/basaltd/successor.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/env.h"
+#include "core/worker.h"
+
+enum { LAST_WORDS_MS = 500, REAPING_MS = 5000, LOOK_EVERY_MS = 2 };
+
+struct launch {
+	struct successor *successor;
+	char **arguments;
+	int fd;
+};
+
+/* Copies the list from `first` on, without what starts with `unwanted`. */
+static char **copy_without(char **list, size_t first, const char *unwanted)
+{
+	size_t count = 0, kept = first;
+
+	while (list[count])
+		count++;
+
+	char **copy = calloc(first + count + 1, sizeof(*copy));
+	for (size_t i = 0; copy && i < count; i++)
+		if (strncmp(list[i], unwanted, strlen(unwanted)) != 0)
+			copy[kept++] = list[i];
+	return copy;
+}
+
+/* On a worker, since it returns only when the program has been read. */
+static int spawn(void *argument)
+{
+	const struct launch *launch = argument;
+	struct successor *successor = launch->successor;
+	char **arguments = copy_without(launch->arguments + 1, 2, "--" SUCCESSOR_FLAG);
+	/* With that set, the watchdog would be this process's alone. */
+	char **environment = copy_without(environ, 0, "WATCHDOG_PID=");
+	posix_spawn_file_actions_t actions;
+	int rc = ENOMEM;
+
+	sched_setaffinity(0, sizeof(cpu_set_t), env_first_cpus());
+	posix_spawn_file_actions_init(&actions);
+	if (arguments && environment &&
+	    posix_spawn_file_actions_adddup2(&actions, launch->fd, SUCCESSOR_FD) == 0 &&
+	    posix_spawn_file_actions_addclosefrom_np(&actions, SUCCESSOR_FD + 1) == 0) {
+		arguments[0] = (char *)successor->path;
+		arguments[1] = "--" SUCCESSOR_FLAG;
+		rc = posix_spawn(&successor->pid, successor->path, &actions, NULL, arguments,
+				 environment);
+	}
+	posix_spawn_file_actions_destroy(&actions);
+	free((void *)arguments);
+	free((void *)environment);
+	return -rc;
+}
+
+int successor_start_await(struct successor *successor, char **arguments, struct error *error)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return error_set(error, -errno, "descriptors have run out; raise ulimit -n");
+	line_open(&successor->line, ends[0]);
+
+	int rc = worker_run_await(spawn, &(struct launch){successor, arguments, ends[1]}, error);
+	close(ends[1]);
+	if (rc == 0)
+		return 0;
+	line_close(&successor->line);
+	return error_set(error, rc,
+			 "%.300s cannot be started (%s); give the path of a basaltd that "
+			 "the daemon's user may run",
+			 successor->path, strerror(-rc));
+}
+
+static bool reap_await(pid_t pid, uint64_t deadline, int *status)
+{
+	while (waitpid(pid, status, WNOHANG) == 0) {
+		if (ticks_now() >= deadline)
+			return false;
+		task_sleep_await(ticks_after_ms(LOOK_EVERY_MS));
+	}
+	return true;
+}
+
+static void *reap_at_last(void *pid)
+{
+	waitpid((pid_t)(intptr_t)pid, NULL, 0);
+	return NULL;
+}
+
+static void explain_ending(int status, struct error *ending)
+{
+	if (WIFSIGNALED(status))
+		error_set(ending, 0, "has died of SIG%s; the log may say more",
+			  sigabbrev_np(WTERMSIG(status)) ?: "RT");
+	else if (WEXITSTATUS(status) == 2)
+		error_set(ending, 0,
+			  "has refused its flags, so it is too old to take over, or is no basaltd");
+	else
+		error_set(ending, 0, "has exited with status %d; the log may say more",
+			  WEXITSTATUS(status));
+}
+
+void successor_dismiss_await(struct successor *successor, bool has_hung_up, struct error *ending)
+{
+	int status = 0;
+
+	*ending->text = '\0';
+	if (has_hung_up && reap_await(successor->pid, ticks_after_ms(LAST_WORDS_MS), &status)) {
+		explain_ending(status, ending);
+	} else {
+		kill(successor->pid, SIGKILL);
+		/* It may be stuck in the kernel, on a device that does not answer. */
+		if (!reap_await(successor->pid, ticks_after_ms(REAPING_MS), &status))
+			/* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread outlasts this
+			 * frame. */
+			worker_spawn(reap_at_last, (void *)(intptr_t)successor->pid);
+	}
+	line_close(&successor->line);
+}
