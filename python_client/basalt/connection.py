@@ -171,18 +171,19 @@ class Connection:
 
     def _exchange(self, request: object, subject: str) -> Any:
         text = json.dumps(request, separators=(",", ":")).encode() + b"\n"
+        timeout = patience.limit_for(request, self.timeout)
         try:
             if isinstance(request, dict) and patience.is_long(request):
                 reply = self._exchange_patiently(request, text)
             else:
-                reply = self._link.exchange(text, self.timeout)
+                reply = self._link.exchange(text, timeout)
         except BaseException as error:
             # The reply may yet come, and must not be taken for the next call's.
             self.close()
             if isinstance(error, BasaltError):
                 raise
             if isinstance(error, TimeoutError):
-                limit = f"within {self.timeout:g} s" if self.timeout else "in time"
+                limit = f"within {timeout:g} s" if timeout else "in time"
                 raise ReplyTimeout(
                     f"the daemon at {self.path} did not answer {subject} {limit};"
                     " it may still carry it out, so check before retrying with a longer timeout"

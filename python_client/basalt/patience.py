@@ -20,6 +20,9 @@ LONG_METHODS = {
     "bdev_lvol_inflate": ("inflate", "name"),
     "bdev_lvol_decouple_parent": ("decouple", "name"),
 }
+UPGRADE = "framework_upgrade"
+# Its timeout_sec by default, and the most that its other steps take.
+PREPARING_SECONDS, HANDING_OVER_SECONDS = 240, 120
 SHOWING_SECONDS = 0.25
 POLLS_PER_TIMEOUT = 4
 LONGEST_PAUSE = 15.0
@@ -30,6 +33,16 @@ Observer = Callable[["LvolOperation | None"], None]
 
 def is_long(request: object) -> bool:
     return isinstance(request, dict) and str(request.get("method")) in LONG_METHODS
+
+
+def limit_for(request: object, timeout: float | None) -> float | None:
+    """An upgrade shows no progress, but the daemon limits each of its steps."""
+    if timeout is None or not (isinstance(request, dict) and request.get("method") == UPGRADE):
+        return timeout
+    params = request.get("params")
+    given = params.get("timeout_sec") if isinstance(params, dict) else None
+    preparing = given if isinstance(given, int) and 0 < given < 2**32 else PREPARING_SECONDS
+    return max(timeout, preparing + HANDING_OVER_SECONDS)
 
 
 def await_reply(

@@ -23,6 +23,7 @@ from bench import (
     speed,
     speed_report,
     tools,
+    upgrade,
     volumes,
     workloads,
 )
@@ -108,6 +109,8 @@ def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
         yield volumes.report(rig, [probe for probe in volumes.PROBES if probe.name in chosen])
     if chosen := choose(limits.KEY, [row.name for row in limits.ROWS]):
         yield limits.report(rig, [row for row in limits.ROWS if row.name in chosen])
+    if chosen := choose(upgrade.KEY, [row.name for row in upgrade.ROWS]):
+        yield upgrade.report(rig, [row for row in upgrade.ROWS if row.name in chosen])
     if chosen := choose(tools.KEY, [row.name for row in tools.ROWS]):
         yield tools.report(rig, [row for row in tools.ROWS if row.name in chosen])
     if choose(driver.KEY, [driver.NAME]):

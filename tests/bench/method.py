@@ -2,7 +2,18 @@
 
 import datetime
 
-from bench import driver, footprint, limits, machine, markdown, rdma, tools, volumes, workloads
+from bench import (
+    driver,
+    footprint,
+    limits,
+    machine,
+    markdown,
+    rdma,
+    tools,
+    upgrade,
+    volumes,
+    workloads,
+)
 from bench.devices import DEVICE_MIB
 from bench.page import Block
 from bench.rig import Rig
@@ -12,6 +23,7 @@ SECTION_KEYS = [
     *(each.key for each in workloads.SECTIONS),
     volumes.KEY,
     limits.KEY,
+    upgrade.KEY,
     tools.KEY,
     driver.KEY,
     rdma.KEY,
@@ -48,6 +60,10 @@ METHOD = f"""\
   daemon gains. These three have at most {volumes.SLOW_ROUNDS} rounds.
 - **Rate limits** are on a null device, with a reactor on each core. Each has at most
   {limits.ROUNDS} runs of {limits.SECONDS} s.
+- **Upgrades** follow each other, one a round, under one verified load on {upgrade.CONNECTIONS}
+  connections. Both daemons share one core. The pause runs from the old one's first step to stop
+  hosts until it hears that the new one serves them. The slowest command is the load generator's
+  longest wait in the whole run, its time in the queue included.
 - **Load tools** start afresh for each run, with the same flags, on the load generator's core. A run
   lasts whole seconds, since SPDK's programs take no less, and has no warm-up. The IOPS are each
   program's own count. Over TCP both use one connection to the same basaltd, on the daemon's core.

@@ -243,6 +243,47 @@ def test_a_verified_load_rides_out_sigkill(machine, linux):
     assert machine.served() == served
 
 
+def test_a_verified_load_goes_on_through_a_reload(machine, linux):
+    """The file's namespace passes to the successor. The SSD's waits while that is attached again."""
+    linux.connect(EXPORT)
+    disks = [linux.wait_for_disk(NAMESPACES[name]) for name in ("File", "Ssdn1")]
+    pid, served, restarts = machine.show("MainPID"), machine.served(), machine.show("NRestarts")
+    before = machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn)
+    machine.run("dmesg --read-clear >/dev/null")
+    options = f"--rw=randrw --bs=4k --offset={MARK_BYTES} --size=1M --rate_iops=20,20"
+    loads = [
+        machine.start(f"until test -e /run/reloaded; do {fio_verify(disk, options)} || exit; done")
+        for disk in disks
+    ]
+
+    def writes():
+        return machine.call("bdev_get_iostat", name="Ssdn1")["bdevs"][0]["num_write_ops"]
+
+    first = writes()
+    linux.wait_until(lambda: writes() > first, "fio to write")
+    machine.run("systemctl reload basalt; touch /run/reloaded")
+    for load in loads:
+        load.wait()
+
+    assert machine.run("pgrep -x basaltd") == machine.show("MainPID") != pid
+    assert (machine.show("SubState"), machine.show("NRestarts")) == ("running", restarts)
+    assert machine.served() == served
+    assert machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn) == before
+    assert not re.search("(?i)reconnect|error|timeout|fail", machine.run("dmesg"))
+    fed = machine.show("WatchdogTimestampMonotonic")
+    wait_until(lambda: machine.show("WatchdogTimestampMonotonic") != fed, "the watchdog", 60, 1)
+
+
+def test_a_host_on_rdma_reconnects_after_a_reload_and_sees_no_error(machine, linux):
+    host = LinuxHost(machine, RDMA_ADDRESS, "rdma")
+    disk = host.attach(EXPORT, "--reconnect-delay=1")
+    options = f"--rw=randrw --bs=4k --offset={MARK_BYTES} --size=1M --rate_iops=20,20"
+    load = machine.start(f"until test -e /run/again; do {fio_verify(disk, options)} || exit; done")
+    machine.run("systemctl reload basalt; touch /run/again")
+    load.wait()
+    assert host.checksum(disk, MARK_BYTES) == machine.checksums[0]
+
+
 def test_the_gateway_answers_over_https(machine):
     wait_until(lambda: machine.run("ss -Hltn sport = 9009"), "the gateway to listen", 80, 0.5)
     assert machine.served_by_gateway() == machine.served()
@@ -297,14 +338,20 @@ def test_each_kind_of_device_has_its_data_after_the_restarts(machine, linux):
 
 def test_the_journal_has_each_line_once(machine):
     starts = len(machine.priorities("Started basalt.service"))
+    upgrades = len(machine.priorities("has taken over"))
     assert starts > 0
-    assert machine.priorities("takes RPC on") == [NOTICE] * starts
+    assert machine.priorities("takes RPC on") == [NOTICE] * (starts + upgrades)
 
 
-def test_an_upgrade_restarts_only_the_gateway(machine):
+def test_a_new_package_takes_over_and_restarts_the_gateway(machine, linux):
+    disk = linux.attach(EXPORT)
+    controllers = machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn)
     daemon, gateway = machine.show("MainPID"), machine.show("MainPID", "basalt-gateway")
-    assert "systemctl restart basalt" in machine.run(f"dpkg --install {machine.deb}")
-    assert machine.show("MainPID") == daemon
+    assert "still serving" not in machine.run(f"dpkg --install {machine.deb}")
+    assert machine.run("pgrep -x basaltd") == machine.show("MainPID") != daemon
+    assert machine.run(f"readlink /proc/{machine.show('MainPID')}/exe") == "/usr/bin/basaltd"
+    assert linux.checksum(disk, MARK_BYTES) == machine.checksums[0]
+    assert machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn) == controllers
     assert machine.show("MainPID", "basalt-gateway") not in (gateway, "0")
     assert machine.run("cat /etc/default/basalt").strip() == OPTIONS.strip()
 

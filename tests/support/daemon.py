@@ -9,7 +9,8 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +18,7 @@ from typing import Any, Self
 from basalt import Client
 from basalt.types import AddressParams
 from support.builds import ROOT, Build
-from support.children import die_with_parent
+from support.children import Orphan, adopting_orphans, die_with_parent
 from support.ports import free_port
 from support.waiting import wait_until
 
@@ -105,7 +106,7 @@ class Daemon:
     def start(self, *flags: str | Path) -> None:
         """Start again after stop() or kill(), with further flags for this run alone."""
         with self._log_path.open("ab") as log:
-            self.process = subprocess.Popen(
+            self.process: subprocess.Popen[bytes] | Orphan = subprocess.Popen(
                 [*self.command, *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -115,6 +116,7 @@ class Daemon:
                 start_new_session=True,
             )
         self._killed = False
+        self._session = self.process.pid
         try:
             # Under a prefix, this differs from process.pid.
             self.pid = wait_until(self._listening_pid, "the RPC socket", PATIENCE_SECONDS, 0.002)
@@ -136,7 +138,7 @@ class Daemon:
                 credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
                 pid: int = struct.unpack("iII", credentials)[0]
                 # The socket may be another daemon's, which this one is about to report.
-                return pid if os.getsid(pid) == self.process.pid else 0
+                return pid if os.getsid(pid) == self._session else 0
             except OSError:
                 return 0
 
@@ -171,7 +173,7 @@ class Daemon:
         self._assert_no_sanitizer_report()
 
     def _thread_states(self) -> str:
-        command = ["ps", "-L", "-o", "tid,stat,time,wchan:32,comm", "--sid", str(self.process.pid)]
+        command = ["ps", "-L", "-o", "tid,stat,time,wchan:32,comm", "--sid", str(self._session)]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
 
     def _assert_no_sanitizer_report(self) -> None:
@@ -183,7 +185,7 @@ class Daemon:
         self._hang_up()
         self._killed = True
         if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            os.killpg(self._session, signal.SIGKILL)
             self.process.wait()
 
     def restart(self, *flags: str | Path) -> None:
@@ -191,6 +193,24 @@ class Daemon:
         if not self._killed:
             self.stop()
         self.start(*flags)
+
+    @contextmanager
+    def succeeded(self) -> Iterator[None]:
+        """Around whatever upgrades it. Afterwards this object stands for the successor."""
+        with adopting_orphans():
+            yield
+            status = self.process.wait(PATIENCE_SECONDS)
+        self.pid = self.rpc.framework_get_reactors()["pid"]
+        self.process = Orphan(self.pid)
+        assert status == 0, f"the old daemon exited with status {status}:\n{self.log()}"
+
+    def upgrade(self, **params: Any) -> None:
+        with self.succeeded():
+            assert self.rpc.call("framework_upgrade", params) is True
+
+    def pauses_ms(self) -> list[float]:
+        """Of each upgrade so far, by the daemon's own clock."""
+        return [float(ms) for ms in re.findall(r"after a pause of ([\d.]+) ms", self.log())]
 
     def close(self) -> None:
         """Stop with stop()'s checks, and remove the folder."""

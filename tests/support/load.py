@@ -76,6 +76,11 @@ class Load:
         self.ready().process.send_signal(signal.SIGUSR1)
         return self.wait()
 
+    def finish(self) -> Figures:
+        """End a load before its time, and assert that all went well."""
+        self.process.send_signal(signal.SIGUSR2)
+        return self.wait()
+
     def __str__(self) -> str:
         return " ".join(self.command)
 

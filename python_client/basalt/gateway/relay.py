@@ -11,6 +11,7 @@ from ..connection import Connection
 from ..errors import ConnectionLost, ReplyTimeout
 
 PARSE_ERROR = -32700
+NOT_PERMITTED = -1
 # Prometheus gives up after 10 s, and should learn before then that the daemon is stuck.
 SCRAPE_SECONDS = 8.0
 
@@ -33,6 +34,8 @@ class Relay:
         except (ValueError, RecursionError) as error:
             fault = {"code": PARSE_ERROR, "message": f"Parse error: {error}"}
             return json.dumps({"jsonrpc": "2.0", "id": None, "error": fault}).encode() + b"\n"
+        if any(call.get("method") == patience.UPGRADE for call in _calls(request)):
+            return _refuse_upgrade(request)
         stream, path = sockets.connect(sockets.candidates(self.socket), self.timeout)
         try:
             with stream:
@@ -58,6 +61,23 @@ class Relay:
             return patience.await_reply(request, exchange, self.connect, self.timeout)
         finally:
             sockets.hang_up(stream)
+
+
+def _calls(request: object) -> list[dict[str, Any]]:
+    calls = request if isinstance(request, list) else [request]
+    return [call for call in calls if isinstance(call, dict)]
+
+
+def _refuse_upgrade(request: object) -> bytes:
+    """No call of a batch is made, since the rest may count on the upgrade."""
+    fault = {
+        "code": NOT_PERMITTED,
+        "message": f"Operation not permitted: {patience.UPGRADE} runs a program, so the gateway "
+        "passes on no request that has it; call it on the daemon's socket",
+    }
+    ids = [call["id"] for call in _calls(request) if "id" in call] or [None]
+    replies = [{"jsonrpc": "2.0", "id": id_, "error": fault} for id_ in ids]
+    return json.dumps(replies if isinstance(request, list) else replies[0]).encode() + b"\n"
 
 
 def _is_notification(request: object) -> bool:

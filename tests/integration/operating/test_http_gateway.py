@@ -255,3 +255,19 @@ def test_outlives_the_daemon(start_daemon, start_gateway):
         assert waiting.result().status_code == 502
         daemon.start()
         assert client.bdev_get_bdevs() == []
+
+
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_an_upgrade_is_refused_since_it_runs_a_program(http, rpc, tmp_path, in_batch):
+    program = tmp_path / "program"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    upgrade = VERSION | {"method": "framework_upgrade", "params": {"path": str(program)}}
+    text = json.dumps([CREATE, upgrade] if in_batch else upgrade)
+    for spelling in text, text.replace("_upgrade", "\\u005fupgrade"):
+        replies = http.request(data=spelling).json()
+        for reply in replies if in_batch else [replies]:
+            assert reply["id"] == 7
+            assert "runs a program" in reply["error"]["message"]
+    assert names(rpc) == []
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,273 @@
+"""Devices, their data and the settings pass to the successor."""
+
+import fcntl
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+from gateway import GATEWAY_NQN, Gateway
+from served import KIB, MIB, create_delay, noise
+from successors import Step, held_at
+
+from basalt import RpcError
+from support.daemon import free_port, tcp_address
+from support.nvme import HOST_NQN, Status, commands
+from support.storage import MEDIA, image, run
+from support.waiting import wait_until
+
+CLUSTER = 64 * KIB
+
+
+def add_thin_volume(target, base, mebibytes, store="store"):
+    target.rpc.bdev_lvol_create_lvstore(bdev_name=base, lvs_name=store, cluster_sz=CLUSTER)
+    return target.rpc.bdev_lvol_create(
+        lvs_name=store, lvol_name="thin", size_in_mib=mebibytes, thin_provision=True
+    )
+
+
+def picture(daemon):
+    rpc = daemon.rpc
+    return {
+        "config": daemon.saved_config(),
+        "bdevs": sorted(rpc.bdev_get_bdevs(), key=lambda bdev: bdev["name"]),
+        "subsystems": rpc.nvmf_get_subsystems(),
+        "stores": rpc.bdev_lvol_get_lvstores(),
+        "state": rpc.state_get_status(),
+        "level": rpc.log_get_print_level(),
+    }
+
+
+def test_every_kind_of_object_is_as_it_was(either_daemon, serve, storage):
+    target, rpc, folder = serve(either_daemon), either_daemon.rpc, storage.folder()
+    rpc.log_set_print_level(level="NOTICE")
+    partitioned = image(folder, name="gpt.img")
+    run("sh", "-c", "printf ',2M\\n,2M\\n' | sfdisk -q -X gpt $0", partitioned)
+    rpc.bdev_uring_create(name="Gpt", filename=str(partitioned), block_size=512)
+    for name in "Pool", "Whole", "Below":
+        rpc.bdev_malloc_create(name=name, num_blocks=64 * KIB, block_size=512)
+    outer = add_thin_volume(target, "Pool", 24)
+    inner = add_thin_volume(target, outer, 8, "inner")
+    rpc.bdev_split_create(base_bdev="Whole", split_count=2)
+    create_delay(rpc, "Waiting", "Absent")
+    served = [inner, "Gptp2", "Wholep1", create_delay(rpc, "Delay", "Below")]
+    nsids = [1, *map(target.add_namespace, served)]
+    hidden = target.add_null(no_auto_visible=True)
+    rpc.nvmf_ns_add_host(nqn=target.nqn, nsid=hidden, host=HOST_NQN)
+    rpc.bdev_set_qos_limit(name=inner, rw_ios_per_sec=100_000)
+    rpc.nvmf_discovery_add_referral(address=tcp_address(free_port()))
+    queue = target.queue()
+    for nsid in nsids:
+        queue.write(nsid, 0, noise(4 * KIB, nsid))
+    rpc.bdev_lvol_snapshot(lvol_name=inner, snapshot_name="then")
+    before = picture(either_daemon)
+
+    for _ in range(2):
+        either_daemon.upgrade()
+        assert picture(either_daemon) == before
+    for nsid in nsids:
+        assert queue.read(nsid, 0, 4 * KIB) == noise(4 * KIB, nsid)
+        queue.write(nsid, 8, noise(512))
+    queue.read(hidden, 0, 512)
+
+
+def test_what_was_deleted_stays_deleted(either_daemon, serve):
+    target = serve(either_daemon)
+    target.add_delayed()
+    target.rpc.bdev_malloc_delete(name="Base")
+    before = picture(either_daemon)
+    either_daemon.upgrade()
+    assert picture(either_daemon) == before
+
+
+def test_a_store_stays_though_its_device_would_no_longer_be_examined(target):
+    target.rpc.bdev_malloc_create(name="Base", num_blocks=16 * KIB, block_size=512)
+    add_thin_volume(target, "Base", 1)
+    target.rpc.bdev_set_options(bdev_auto_examine=False)
+    target.daemon.upgrade()
+    assert [each["name"] for each in target.rpc.bdev_lvol_get_lvstores()] == ["store"]
+
+
+@pytest.mark.parametrize("medium", MEDIA)
+def test_a_file_keeps_its_lock_and_its_size(target, storage, medium):
+    path = storage.medium(medium)
+    target.rpc.bdev_aio_create(name="File", filename=str(path), block_size=512)
+    nsid, queue = target.add_namespace("File"), target.queue()
+    queue.write(nsid, 0, noise(4 * KIB))
+    before = target.rpc.bdev_get_bdevs(name="File")
+    with path.open("rb+") as file:
+        if medium != "block":
+            file.truncate(32 * MIB)
+            path.unlink()
+        target.daemon.upgrade()
+        with pytest.raises(BlockingIOError):
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert target.rpc.bdev_get_bdevs(name="File") == before
+    assert queue.read(nsid, 0, 4 * KIB) == noise(4 * KIB)
+
+
+def test_the_state_goes_on_with_its_lock_and_what_is_missing(keeper, start_daemon, tmp_path):
+    path = image(tmp_path)
+    keeper.rpc.bdev_aio_create(name="File", filename=str(path))
+    keeper.stop()
+    path.rename(tmp_path / "away")
+    keeper.start()
+    before = keeper.rpc.state_get_status()
+
+    keeper.upgrade()
+    assert keeper.rpc.state_get_status() == before
+    with pytest.raises(Exception, match="cannot lock"):
+        start_daemon("--state-dir", tmp_path / "state")
+    (tmp_path / "away").rename(path)
+    assert keeper.rpc.state_retry()["missing"] == []
+    keeper.rpc.bdev_null_create(name="Later", num_blocks=8, block_size=512)
+    keeper.kill()
+    keeper.start()
+    assert [bdev["name"] for bdev in keeper.rpc.bdev_get_bdevs()] == ["File", "Later"]
+
+
+def test_the_configuration_file_is_not_read_again(start_daemon, tmp_path):
+    (tmp_path / "first.json").write_text('{"subsystems": []}')
+    daemon = start_daemon("-c", tmp_path / "first.json", "--wait-for-rpc")
+    with pytest.raises(RpcError, match="framework_start_init"):
+        daemon.rpc.framework_upgrade()
+    daemon.rpc.framework_start_init()
+    (tmp_path / "first.json").unlink()
+    daemon.upgrade()
+    assert daemon.rpc.bdev_get_bdevs() == []
+
+
+@contextmanager
+def first_writes(queue, nsid, clusters):
+    """Each write takes a cluster. Gives the stamps that the volume must hold."""
+    stamps, done = {}, threading.Event()
+
+    def write():
+        for stamp in itertools.count(1):
+            if done.is_set():
+                return
+            places = [(16 * stamp + i) * 7 % clusters for i in range(16)]
+            queue.run(
+                commands.deallocate(nsid, [(at * CLUSTER // 512, CLUSTER // 512) for at in places])
+            )
+            block = stamp.to_bytes(512, "little")
+            writes = queue.execute_all(
+                commands.write(nsid, at * CLUSTER // 512, block) for at in places
+            )
+            assert all(write.status == Status.SUCCESS for write in writes)
+            stamps.update(dict.fromkeys(places, block))
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(write)
+        try:
+            yield stamps
+        finally:
+            done.set()
+        writer.result()
+
+
+def check_stamps(queue, nsid, stamps):
+    reads = queue.execute_all(commands.read(nsid, at * CLUSTER // 512, KIB) for at in stamps)
+    assert [read.data for read in reads] == [block + bytes(512) for block in stamps.values()]
+
+
+@pytest.mark.parametrize("medium", ["tmpfs", "disk"])
+def test_first_writes_to_a_thin_volume_run_through_each_upgrade(keeper, serve, storage, medium):
+    target = serve(keeper)
+    path = image(storage.folder("/dev/shm" if medium == "tmpfs" else "/var/tmp"), 64 * MIB)
+    target.rpc.bdev_aio_create(name="File", filename=str(path), block_size=512)
+    nsid, queue = target.add_namespace(add_thin_volume(target, "File", 32)), target.queue()
+    with first_writes(queue, nsid, 32 * MIB // CLUSTER) as stamps:
+        for _ in range(6):
+            keeper.upgrade()
+    assert len(stamps) > 16
+    check_stamps(queue, nsid, stamps)
+    keeper.rpc.bdev_lvol_check(lvs_name="store")
+    keeper.kill()
+    keeper.start()
+    check_stamps(target.queue(), nsid, stamps)
+
+
+@pytest.mark.parametrize("rounds", [1, 700], ids=["a new session", "two checkpoints"])
+def test_a_successor_that_has_fallen_behind_loads_the_store_again(target, rounds):
+    target.rpc.bdev_malloc_create(name="Base", num_blocks=16 * KIB, block_size=512)
+    nsid, queue = target.add_namespace(add_thin_volume(target, "Base", 4)), target.queue()
+    target.daemon.upgrade()
+    with held_at(target.daemon, Step.CAUGHT_UP):
+        for stamp in range(rounds):
+            queue.run(commands.deallocate(nsid, [(0, CLUSTER // 512)]))
+            queue.write(nsid, 0, noise(512, stamp))
+    queue.write(nsid, CLUSTER // 512, noise(512))
+    assert queue.read(nsid, 0, 512) == noise(512, rounds - 1)
+    target.rpc.bdev_lvol_check(lvs_name="store")
+
+
+def test_the_successor_writes_nothing_before_the_commit(target, storage):
+    path = image(storage.folder())
+    target.rpc.bdev_aio_create(name="File", filename=str(path), block_size=512)
+    nsid = target.add_namespace(add_thin_volume(target, "File", 4))
+    target.queue().write(nsid, 0, noise(512))
+    target.daemon.upgrade()
+    before = path.stat().st_mtime_ns, path.read_bytes()
+    with held_at(target.daemon, Step.TAKEN):
+        assert (path.stat().st_mtime_ns, path.read_bytes()) == before
+
+
+@pytest.fixture
+def gateway(either_daemon):
+    with closing(Gateway(either_daemon)) as gateway:
+        yield gateway
+
+
+def test_io_waits_while_a_remote_controller_is_attached_again(target, gateway):
+    gateway.attach(target.address)
+    gateway.rpc.bdev_malloc_create(name="Local", num_blocks=8, block_size=512)
+    queue, other = gateway.queue(), gateway.queue()
+    gateway.rpc.nvmf_subsystem_add_ns(nqn=GATEWAY_NQN, namespace={"bdev_name": "Local"})
+    queue.run(commands.register(1, 0, 0, 7))
+    before = gateway.daemon.saved_config(), queue.run(commands.reservation_report(1)).data
+
+    with held_at(gateway.daemon, Step.LET_GO):
+        target.wait_for_queues(0)
+        write = queue.submit(commands.write(1, 0, noise(4 * KIB)))
+        other.read(2, 0, 512)
+        with pytest.raises(TimeoutError):
+            queue.wait(write, 0.2)
+    assert queue.wait(write).status == Status.SUCCESS
+    assert target.queue().read(1, 0, 4 * KIB) == noise(4 * KIB)
+    assert (gateway.daemon.saved_config(), queue.run(commands.reservation_report(1)).data) == before
+
+
+def test_io_also_waits_for_a_target_that_is_away_at_first(target, gateway):
+    gateway.attach(target.address)
+    queue = gateway.queue()
+    with held_at(gateway.daemon, Step.LET_GO):
+        target.call("remove_listener", listen_address=target.export.address)
+        read = queue.submit(commands.read(1, 0, 512))
+    assert gateway.rpc.state_get_status()["missing"]
+    with pytest.raises(RpcError, match="still wait for a device"):
+        gateway.rpc.framework_upgrade()
+    target.listen(port=target.export.port)
+    assert queue.wait(read).status == Status.SUCCESS
+
+
+def test_it_is_refused_while_a_controller_is_down(target, gateway):
+    gateway.attach(target.address)
+    target.call("remove_listener", listen_address=target.export.address)
+    gateway.wait_for_paths(False)
+    with pytest.raises(RpcError, match='controller "Nvme0" is down'):
+        gateway.rpc.framework_upgrade()
+
+
+def test_a_volume_on_the_daemons_own_subsystem_is_written_throughout(target):
+    with closing(Gateway(target.daemon)) as loop:
+        loop.attach(target.address)
+        export = target.daemon.export(add_thin_volume(target, "Nvme0n1", 4))
+        queue = target.queue(address=("127.0.0.1", export.port), nqn=export.nqn)
+        with first_writes(queue, 1, 4 * MIB // CLUSTER) as stamps:
+            for _ in range(2):
+                target.daemon.upgrade()
+                wait_until(lambda: target.counters("Nvme0n1")["num_write_ops"], "writes")
+        check_stamps(queue, 1, stamps)
+        target.rpc.bdev_lvol_check(lvs_name="store")
