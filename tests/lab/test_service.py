@@ -244,12 +244,12 @@ def test_a_verified_load_rides_out_sigkill(machine, linux):
 
 
 def test_a_verified_load_goes_on_through_a_reload(machine, linux):
-    """The file's namespace passes to the successor. The SSD's waits while that is attached again."""
+    """The file passes to the successor. I/O to the SSD waits while that is attached again."""
     linux.connect(EXPORT)
     disks = [linux.wait_for_disk(NAMESPACES[name]) for name in ("File", "Ssdn1")]
     pid, served, restarts = machine.show("MainPID"), machine.served(), machine.show("NRestarts")
     before = machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn)
-    machine.run("dmesg --read-clear >/dev/null")
+    machine.run("dmesg --clear")
     options = f"--rw=randrw --bs=4k --offset={MARK_BYTES} --size=1M --rate_iops=20,20"
     loads = [
         machine.start(f"until test -e /run/reloaded; do {fio_verify(disk, options)} || exit; done")

@@ -3,6 +3,8 @@
 Usage: go_between.py STEP ACTION BASALTD [FLAG]...
 When the message with that number is due, the action is to kill or stop the successor, to raise the
 message's format, or to wait until the file `go` exists in the working directory.
+The action `study` applies to every message: it lists the fields in the file `fields`, and adds some
+that no release knows.
 """
 
 import contextlib
@@ -34,13 +36,28 @@ def act(action, pid, header):
     return HEADER.pack(magic, version + (action == "raise"), *rest)
 
 
+def study(body_fd):
+    body, kind = os.pread(body_fd, os.fstat(body_fd).st_size, 0), ""
+    with open("fields", "a") as fields:
+        while body:
+            key, _, body = body.partition(b"\0")
+            end = 4 + int.from_bytes(body[:4], "little")
+            kind = kind if key else body[4:end].split(b" ")[0].decode()
+            print(kind, key.decode(), file=fields)
+            body = body[end:]
+    later = b"\0\7\0\0\0later \0" + b"novelty\0\1\0\0\0\1"
+    os.pwrite(body_fd, later, os.fstat(body_fd).st_size)
+
+
 def relay(step, action, pid, ends):
     while True:
         for source in select.select(ends, [], [])[0]:
             header, fds, *_ = socket.recv_fds(source, HEADER.size, 253)
             if not header:
                 return
-            if HEADER.unpack(header)[2] == step:
+            if action == "study":
+                study(fds[0])
+            elif HEADER.unpack(header)[2] == step:
                 header = act(action, pid, header)
             socket.send_fds(ends[source is ends[0]], [header], fds)
             for fd in fds:

@@ -75,7 +75,7 @@ def loaded(target, nvme_load):
 
 @pytest.mark.parametrize("step", BEFORE_THE_COMMIT, ids=lambda step: step.name)
 def test_a_successor_killed_before_the_commit_changes_nothing(loaded, step):
-    with pytest.raises(RpcError, match="the old daemon goes on, since .* has died of SIGKILL"):
+    with pytest.raises(RpcError, match=r"the old daemon goes on, since .* has died of SIGKILL"):
         loaded.rpc.framework_upgrade(path=meddled(loaded, step, "kill"))
 
 
