@@ -237,8 +237,9 @@ static enum nvme_status check_admission(struct nvmf_request *request,
 	if (!nvmf_subsystem_admits(*subsystem, data->hostnqn))
 		return refuse(request, 0, "it is not admitted; see nvmf_subsystem_add_host");
 	/* A host would take what is not back yet for deleted. Told "busy", it tries again. */
-	if (setting_is_restoring(nvmf_subsystem_setting(*subsystem)) ||
-	    nvmf_listener_is_missing(*subsystem, request->queue->port)) {
+	if (!request->command.connect.queue_id &&
+	    (setting_is_restoring(nvmf_subsystem_setting(*subsystem)) ||
+	     nvmf_listener_is_missing(*subsystem, request->queue->port))) {
 		refuse(request, 0, "the subsystem is still being restored");
 		return NVME_CONNECT_BUSY;
 	}

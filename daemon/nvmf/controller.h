@@ -118,6 +118,8 @@ void nvmf_views_open(struct nvmf_controller *controller);
  */
 bool nvmf_fence_await(struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme_status status,
 		      bool (*is_patient)(const void *argument), const void *argument);
+/* For an ID that has no namespace, and so no command at a device. */
+void nvmf_fence_all(const struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme_status status);
 
 /* On the control thread. Each returns the command's status, or NVME_PENDING. */
 enum nvme_status nvmf_admin_execute(struct nvmf_request *request);

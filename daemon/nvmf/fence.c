@@ -7,6 +7,7 @@ struct sweep {
 	const struct nvmf_subsystem *subsystem;
 	uint32_t nsid;
 	enum nvme_status status;
+	bool all_controllers;
 	atomic_bool any_left;
 };
 
@@ -36,7 +37,8 @@ static void sweep_here(void *argument)
 	TAILQ_FOREACH(controller, &sweep->subsystem->controllers, link)
 		TAILQ_FOREACH(queue, &controller->queues, controller_link)
 			if (queue->id && queue->reactor == this_reactor)
-				sweep_queue(sweep, queue, controller->to_be_fenced);
+				sweep_queue(sweep, queue,
+					    sweep->all_controllers || controller->to_be_fenced);
 }
 
 bool nvmf_fence_await(struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme_status status,
@@ -54,4 +56,9 @@ bool nvmf_fence_await(struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme
 			return !sweep.any_left;
 		task_sleep_await(ticks_after_ms(pause_ms));
 	}
+}
+
+void nvmf_fence_all(const struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme_status status)
+{
+	reactors_call(sweep_here, &(struct sweep){subsystem, nsid, status, true});
 }

@@ -7,6 +7,9 @@
 static enum nvme_status park(struct nvmf_request *request, enum nvme_status status)
 {
 	request->state = NVMF_REQUEST_PARKED;
+	/* Its data may lie in what is good for this turn alone. */
+	if (status)
+		request->data.iov_base = NULL;
 	return request->status =
 		       status || nvmf_request_keep_data(request) ? status : NVME_INTERNAL_ERROR;
 }

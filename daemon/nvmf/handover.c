@@ -161,6 +161,17 @@ static void bequeath_subsystem(const struct nvmf_subsystem *subsystem, struct he
 	nvmf_reservations_bequeath(subsystem, heritage);
 }
 
+/* The discovery log then lacks it for a while. */
+static bool any_port_closes(void)
+{
+	const struct nvmf_port *port;
+
+	TAILQ_FOREACH(port, &nvmf_ports, link)
+		if (port->listening && !port->transport->ops->handover)
+			return true;
+	return false;
+}
+
 void nvmf_bequeath(struct heritage *heritage)
 {
 	const struct nvmf_subsystem *subsystem;
@@ -169,7 +180,7 @@ void nvmf_bequeath(struct heritage *heritage)
 	struct nvmf_queue *queue;
 
 	heirloom_number(heritage_add(heritage, "target", "nvmf"), "generation",
-			nvmf_discovery_generation);
+			nvmf_discovery_generation + any_port_closes());
 	TAILQ_FOREACH(port, &nvmf_ports, link)
 		TAILQ_FOREACH(queue, &port->queues, port_link)
 			if (!queue->controller && can_pass(queue))

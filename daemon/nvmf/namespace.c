@@ -233,11 +233,21 @@ static int prepare(struct nvmf_namespace *namespace, const struct api_namespace 
 	return rc;
 }
 
+/* Commands that wait for the former holder of an ID must not reach the next. */
+static void forget_former(struct nvmf_subsystem *subsystem, uint32_t nsid)
+{
+	struct nvmf_controller *controller;
+
+	TAILQ_FOREACH(controller, &subsystem->controllers, link)
+		controller->views[nsid - 1].notice_mask = 0;
+	if (subsystem->is_returning)
+		nvmf_fence_all(subsystem, nsid, NVME_BAD_NAMESPACE);
+}
+
 int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namespace *params,
 		       const struct nvmf_ptpl_file *file, uint32_t *nsid, struct error *error)
 {
 	static uint64_t last_serial;
-	struct nvmf_controller *controller;
 
 	if (subsystem->is_discovery)
 		return error_set(
@@ -261,9 +271,8 @@ int nvmf_namespace_add(struct nvmf_subsystem *subsystem, const struct api_namesp
 		return error_prefix(error, rc, "cannot add a namespace to %s: ", subsystem->nqn);
 	}
 	join_group(subsystem, namespace->ana_group);
-	if (!subsystem->is_returning)
-		TAILQ_FOREACH(controller, &subsystem->controllers, link)
-			controller->views[namespace->id - 1].notice_mask = 0;
+	if (!subsystem->is_returning || !setting_is_returning())
+		forget_former(subsystem, namespace->id);
 	subsystem->namespaces[namespace->id - 1] = namespace;
 	nvmf_namespace_changed(namespace);
 	nvmf_namespace_keep(namespace);

@@ -2,7 +2,7 @@
 #include "nvmf/handover.h"
 #include "nvmf/request.h"
 
-enum { LOOK_EVERY_US = 200 };
+enum { LOOK_EVERY_US = 200, DRAINING_GRACE_MS = 50 };
 
 bool nvmf_is_paused;
 
@@ -69,7 +69,8 @@ static void look_for_unfinished(struct nvmf_queue *queue, struct round *round)
 	if (controller && (controller->shutdown || (queue->draining && queue->outstanding)) &&
 	    !atomic_exchange(&round->is_busy, true))
 		error_set(round->error, 0,
-			  "host %s has not finished shutting down in time; call again",
+			  "the shutdown that host %s has asked for is still waiting for a device; "
+			  "call again",
 			  controller->host_nqn);
 	for (uint16_t tag = 0; queue->outstanding && tag < queue->fresh_slot; tag++) {
 		const struct nvmf_request *request = nvmf_request_by_tag(queue, tag);
@@ -83,8 +84,17 @@ static void look_for_unfinished(struct nvmf_queue *queue, struct round *round)
 	}
 }
 
+/* It was to close anyway, and its host may never send or read what it waits for. */
+static void cut_if_draining(struct nvmf_queue *queue, struct round *unused)
+{
+	if (queue->draining)
+		nvmf_queue_evict_here(queue);
+}
+
 int nvmf_pause_await(bool own_too, uint64_t deadline, struct error *error)
 {
+	uint64_t grace_end = ticks_after_ms(DRAINING_GRACE_MS);
+
 	nvmf_is_paused = true;
 	/* A shutdown that has been asked for begins before its queues could be paused. */
 	reactors_call(go_round_here, &(struct round){pause_queue, own_too, .admin_only = true});
@@ -98,6 +108,8 @@ int nvmf_pause_await(bool own_too, uint64_t deadline, struct error *error)
 			return 0;
 		if (ticks_now() >= deadline)
 			return -ETIMEDOUT;
+		if (ticks_now() >= grace_end)
+			reactors_call(go_round_here, &(struct round){cut_if_draining, own_too});
 		task_sleep_await(ticks_now() + ticks_from_us(LOOK_EVERY_US));
 	}
 }
@@ -122,9 +134,13 @@ void nvmf_resume(void)
 	reactors_call(go_round_here, &(struct round){resume_queue, true});
 }
 
-static void close_unless_bequeathed(struct nvmf_queue *queue, struct round *unused)
+static void let_go(struct nvmf_queue *queue, struct round *unused)
 {
-	if (!queue->is_bequeathed && !queue->closed)
+	if (queue->closed)
+		return;
+	if (queue->is_bequeathed)
+		queue->ops->handover->let_go(queue);
+	else
 		queue->ops->disconnect(queue, !queue->frozen);
 }
 
@@ -146,7 +162,7 @@ void nvmf_let_go_await(uint64_t deadline)
 
 	TAILQ_FOREACH(port, &nvmf_ports, link)
 		nvmf_port_stop_listening(port);
-	reactors_call(go_round_here, &(struct round){close_unless_bequeathed, true});
+	reactors_call(go_round_here, &(struct round){let_go, true});
 	while (any_is_closing() && event_until_await(&nvmf_queue_gone, deadline) == 0)
 		continue;
 }

@@ -226,7 +226,7 @@ void nvmf_queue_disconnect(struct nvmf_queue *queue)
 	queue->leaving = true;
 }
 
-static void evict_here(void *argument)
+void nvmf_queue_evict_here(void *argument)
 {
 	struct nvmf_queue *queue = argument;
 
@@ -238,7 +238,7 @@ static void evict_here(void *argument)
 
 void nvmf_queue_evict(struct nvmf_queue *queue)
 {
-	reactor_call(queue->reactor, evict_here, queue);
+	reactor_call(queue->reactor, nvmf_queue_evict_here, queue);
 	queue->leaving = true;
 }
 

@@ -65,5 +65,6 @@ void nvmf_admin_drop(struct nvmf_request *request);
 void nvmf_queue_disconnect(struct nvmf_queue *queue);
 /* Leaves it no time for last words. */
 void nvmf_queue_evict(struct nvmf_queue *queue);
+void nvmf_queue_evict_here(void *argument); /* the queue, on its reactor */
 void nvmf_queue_drain(struct nvmf_queue *queue);
 bool nvmf_queue_abort(struct nvmf_queue *queue, uint16_t command_id);

@@ -30,6 +30,9 @@ struct nvmf_handover_ops {
 	 */
 	bool (*freeze)(struct nvmf_queue *queue);
 	void (*thaw)(struct nvmf_queue *queue);
+	/* Gives up a wire that is the successor's now, so that the host notices if that closes it.
+	 */
+	void (*let_go)(struct nvmf_queue *queue);
 
 	/* On the control thread. */
 	int (*listening_socket)(const struct nvmf_port *port);

@@ -287,6 +287,18 @@ static const struct record *source_of_need(const struct record *record)
 	return need && !need->call && need->parent ? need->parent : need;
 }
 
+/* Hosts wait for what was inherited, so it tries the first path that is up. */
+static bool awaits_children(const struct record *record, const struct record *need)
+{
+	const struct record *child;
+
+	if (need->untried_children && record->is_inherited && !need->call)
+		TAILQ_FOREACH(child, &need->children, child_link)
+			if (child->call && child->status == RECORD_PRESENT)
+				return false;
+	return need->untried_children;
+}
+
 static bool must_wait(const struct record *record)
 {
 	const struct record *parent = record->parent, *need = source_of_need(record);
@@ -296,7 +308,7 @@ static bool must_wait(const struct record *record)
 		return true;
 	return (parent && (parent->status == RECORD_UNTRIED ||
 			   (parent->call && is_being_finished(parent)))) ||
-	       (need && (need->status == RECORD_UNTRIED || need->untried_children ||
+	       (need && (need->status == RECORD_UNTRIED || awaits_children(record, need) ||
 			 is_being_finished(need)));
 }
 

@@ -27,24 +27,24 @@ bool gate_has_handed_over(void)
 }
 
 /* As the schema tells them. An operator must also be able to stop the daemon. */
-static bool is_query(const char *method)
+bool gate_is_query(const char *method)
 {
 	return method && (strstr(method, "_get_") || strcmp(method, "spdk_kill_instance") == 0);
 }
 
 bool gate_enter_await(const char *method)
 {
-	while (gate_now == GATE_SHUT || (gate_now == GATE_FOR_QUERIES && !is_query(method)))
+	while (gate_now == GATE_SHUT || (gate_now == GATE_FOR_QUERIES && !gate_is_query(method)))
 		event_await(&gate_changed);
 	if (gate_now == GATE_HANDED_OVER)
 		return false;
-	changes_under_way += !is_query(method);
+	changes_under_way += !gate_is_query(method);
 	return true;
 }
 
 void gate_leave(const char *method)
 {
-	changes_under_way -= !is_query(method);
+	changes_under_way -= !gate_is_query(method);
 	event_signal(&gate_changed);
 }
 

@@ -16,6 +16,7 @@ enum gate {
 
 void gate_set(enum gate gate);
 bool gate_has_handed_over(void);
+bool gate_is_query(const char *method);
 /* `method` is NULL for a batch. Returns false for a request that is left to the successor. */
 bool gate_enter_await(const char *method);
 void gate_leave(const char *method);

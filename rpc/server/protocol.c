@@ -146,21 +146,38 @@ enum outcome {
 	LEFT_TO_SUCCESSOR,
 };
 
-static enum outcome answer_message_await(struct stream *stream, const json_t *message)
+/* A query that is still waiting at the end of an upgrade is made again by the successor. */
+static enum outcome answer_alone_await(struct stream *stream, const json_t *request, bool is_query)
 {
-	const char *method = json_string_value(json_object_get(message, "method"));
-	json_t *reply;
+	json_t *reply = NULL;
 
-	if (!gate_enter_await(method))
+	stream->querying = is_query;
+	bool has_reply = answer_await(request, &reply);
+	stream->querying = false;
+	if (is_query && gate_has_handed_over()) {
+		json_decref(reply);
 		return LEFT_TO_SUCCESSOR;
-	if (json_is_array(message)) {
-		answer_batch_await(stream, message);
-	} else if (answer_await(message, &reply)) {
+	}
+	if (has_reply) {
 		append_reply(stream, reply);
 		end_line(stream);
 	}
-	gate_leave(method);
 	return ANSWERED;
+}
+
+static enum outcome answer_message_await(struct stream *stream, const json_t *message)
+{
+	const char *method = json_string_value(json_object_get(message, "method"));
+	enum outcome outcome = ANSWERED;
+
+	if (!gate_enter_await(method))
+		return LEFT_TO_SUCCESSOR;
+	if (json_is_array(message))
+		answer_batch_await(stream, message);
+	else
+		outcome = answer_alone_await(stream, message, gate_is_query(method));
+	gate_leave(method);
+	return outcome;
 }
 
 static enum outcome answer_text_await(struct stream *stream, const char *text, size_t length)

@@ -132,7 +132,7 @@ static bool all_await_successor(void)
 	bool all = true;
 
 	LIST_FOREACH(client, &clients, link) {
-		if (client->stream.reading)
+		if (client->stream.reading || client->stream.querying)
 			task_cancel_wait(client->task);
 		all &= client->awaits_successor;
 	}

@@ -19,6 +19,7 @@ struct stream {
 	struct bytes unsent;
 	struct bytes sending;
 	bool reading;
+	bool querying;
 	bool input_ended;
 	bool output_ended; /* what is appended from now on is dropped */
 	bool closed;

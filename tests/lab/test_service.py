@@ -270,6 +270,7 @@ def test_a_verified_load_goes_on_through_a_reload(machine, linux):
     assert machine.served() == served
     assert machine.call("nvmf_subsystem_get_controllers", nqn=EXPORT.nqn) == before
     assert not re.search("(?i)reconnect|error|timeout|fail", machine.run("dmesg"))
+    assert not machine.priorities("not our child"), "systemd would kill it at its next stop"
     fed = machine.show("WatchdogTimestampMonotonic")
     wait_until(lambda: machine.show("WatchdogTimestampMonotonic") != fed, "the watchdog", 60, 1)
 
@@ -293,7 +294,7 @@ def test_the_gateway_answers_over_https(machine):
 
 def test_a_boot_finds_everything_as_it_was(machine):
     """This undoes what a real one would, which the guest's files would not outlast."""
-    served = machine.served()
+    served, kills = machine.served(), machine.priorities("KILL")
     machine.run(f"""
         systemctl stop basalt
         test ! -e /run/basalt
@@ -301,7 +302,7 @@ def test_a_boot_finds_everything_as_it_was(machine):
         echo 0 >/proc/sys/vm/nr_hugepages
         systemctl start multi-user.target
     """)
-    assert machine.served() == served
+    assert (machine.served(), machine.priorities("KILL")) == (served, kills)
     assert machine.run("cat /proc/sys/vm/nr_hugepages") == "32"
 
 

@@ -109,6 +109,7 @@ int tcp_send_rest(struct tcp_connection *connection);
 /* handover.c */
 bool tcp_freeze(struct nvmf_queue *queue);
 void tcp_thaw(struct nvmf_queue *queue);
+void tcp_let_go(struct nvmf_queue *queue);
 void tcp_bequeath(struct nvmf_queue *queue, struct heirloom *heirloom);
 struct nvmf_queue *tcp_inherit(struct nvmf_port *port, struct heirloom *heirloom);
 bool tcp_inherit_partial_transfers(struct nvmf_queue *queue, struct heirloom *heirloom);

@@ -36,6 +36,14 @@ void tcp_thaw(struct nvmf_queue *queue)
 	tcp_disconnect(queue, false);
 }
 
+void tcp_let_go(struct nvmf_queue *queue)
+{
+	struct tcp_connection *connection = tcp_connection_of(queue);
+
+	close(connection->watch.fd);
+	connection->watch.fd = -1;
+}
+
 static void pass(struct tcp_connection *connection, struct heirloom *heirloom)
 {
 	struct tcp_receiver *receiver = &connection->receiver;

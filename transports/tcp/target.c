@@ -129,6 +129,7 @@ static void stop_listening(struct nvmf_port *port)
 static const struct nvmf_handover_ops handover_ops = {
 	.freeze = tcp_freeze,
 	.thaw = tcp_thaw,
+	.let_go = tcp_let_go,
 	.listening_socket = socket_of,
 	.listen_on = listen_on,
 	.bequeath = tcp_bequeath,

@@ -68,6 +68,8 @@ static int check_ready_await(struct error *error)
 	int rc = gate_alone_await(ticks_after_ms(CALLS_MS), error);
 	if (rc == 0)
 		bdevs_settled_await();
+	if (is_abandoned)
+		return error_set(error, -ECANCELED, "the daemon is stopping");
 	return rc || (rc = nvmf_returning_check(error)) ? rc : nvme_bdevs_check_attachable(error);
 }
 
@@ -169,12 +171,13 @@ static int see_through_await(uint64_t paused_at, struct error *error)
 
 	is_committed = true;
 	watchdog_stop();
-	sd_notifyf(false, "MAINPID=%d\nWATCHDOG=1", successor.pid);
 
 	int rc = line_receive_await(&successor.line, STEP_RESUMED, NULL, TICKS_NEVER, error);
 	if (rc == 0) {
 		log_notice("process %d has taken over, after a pause of %.1f ms", successor.pid,
 			   (double)(ticks_now() - paused_at) * 1000 / (double)ticks_per_second());
+		successor_release_await(&successor);
+		sd_notifyf(false, "MAINPID=%d\nWATCHDOG=1", successor.pid);
 		let_go_await();
 		rc = exchange_await(STEP_LET_GO, NULL, TICKS_NEVER, error);
 	}
@@ -214,8 +217,6 @@ static int upgrade_await(const struct api_framework_upgrade *params, struct erro
 	if ((rc = check_ready_await(error)) == 0 &&
 	    (rc = successor_start_await(&successor, own_arguments, error)) == 0) {
 		log_notice("upgrading to %s, which is process %d", path, successor.pid);
-		if (is_abandoned)
-			line_cut(&successor.line);
 		rc = prepare_await(ticks_after_ms(params->timeout_sec * UINT64_C(1000)), error);
 
 		uint64_t paused_at = ticks_now();

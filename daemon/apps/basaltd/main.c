@@ -8,6 +8,7 @@
 
 #include "apps/basaltd/flags.h"
 #include "apps/basaltd/hand_over.h"
+#include "apps/basaltd/sponsor.h"
 #include "apps/basaltd/take_over.h"
 #include "apps/basaltd/watchdog.h"
 #include "core/control.h"
@@ -130,11 +131,11 @@ static void run(void *argument)
 	}
 	daemon->exit_status = lifecycle_stop_request_await();
 
+	daemon->stop_limit.expired = give_up;
+	timer_arm(&daemon->stop_limit, ticks_after_ms(STOP_LIMIT_SECONDS * UINT64_C(1000)));
 	hand_over_abandon_await();
 	sd_notify(false, "STOPPING=1");
 	watchdog_stop();
-	daemon->stop_limit.expired = give_up;
-	timer_arm(&daemon->stop_limit, ticks_after_ms(STOP_LIMIT_SECONDS * UINT64_C(1000)));
 	rpc_server_stop();
 	parts_begin_to_stop();
 	nvmf_stop_await();
@@ -163,6 +164,9 @@ static int serve(struct daemon *daemon, struct error *error)
 
 int main(int count, char **arguments)
 {
+	if (count > 2 && strcmp(arguments[1], SPONSOR_FLAG) == 0)
+		sponsor_run(arguments + 2);
+
 	struct daemon daemon = {flags_parse(count, arguments), .exit_status = EXIT_FAILURE};
 	struct error error;
 

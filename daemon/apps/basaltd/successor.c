@@ -4,19 +4,22 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "apps/basaltd/sponsor.h"
 #include "core/env.h"
 #include "core/worker.h"
 
-enum { LAST_WORDS_MS = 500, REAPING_MS = 5000, LOOK_EVERY_MS = 2 };
+enum { STARTING_MS = 30000, LAST_WORDS_MS = 500, REAPING_MS = 5000, LOOK_EVERY_MS = 2 };
 
 struct launch {
 	struct successor *successor;
 	char **arguments;
-	int fd;
+	int line_fd;
+	int report_fd;
 };
 
 /* Copies the list from `first` on, without what starts with `unwanted`. */
@@ -35,11 +38,11 @@ static char **copy_without(char **list, size_t first, const char *unwanted)
 }
 
 /* On a worker, since it returns only when the program has been read. */
-static int spawn(void *argument)
+static int spawn_sponsor(void *argument)
 {
 	const struct launch *launch = argument;
 	struct successor *successor = launch->successor;
-	char **arguments = copy_without(launch->arguments + 1, 2, "--" SUCCESSOR_FLAG);
+	char **arguments = copy_without(launch->arguments + 1, 4, "--" SUCCESSOR_FLAG);
 	/* With that set, the watchdog would be this process's alone. */
 	char **environment = copy_without(environ, 0, "WATCHDOG_PID=");
 	posix_spawn_file_actions_t actions;
@@ -48,36 +51,20 @@ static int spawn(void *argument)
 	sched_setaffinity(0, sizeof(cpu_set_t), env_first_cpus());
 	posix_spawn_file_actions_init(&actions);
 	if (arguments && environment &&
-	    posix_spawn_file_actions_adddup2(&actions, launch->fd, SUCCESSOR_FD) == 0 &&
-	    posix_spawn_file_actions_addclosefrom_np(&actions, SUCCESSOR_FD + 1) == 0) {
-		arguments[0] = (char *)successor->path;
-		arguments[1] = "--" SUCCESSOR_FLAG;
-		rc = posix_spawn(&successor->pid, successor->path, &actions, NULL, arguments,
+	    posix_spawn_file_actions_adddup2(&actions, launch->line_fd, SUCCESSOR_FD) == 0 &&
+	    posix_spawn_file_actions_adddup2(&actions, launch->report_fd, SPONSOR_FD) == 0 &&
+	    posix_spawn_file_actions_addclosefrom_np(&actions, SPONSOR_FD + 1) == 0) {
+		arguments[0] = "basaltd";
+		arguments[1] = SPONSOR_FLAG;
+		arguments[2] = (char *)successor->path;
+		arguments[3] = "--" SUCCESSOR_FLAG;
+		rc = posix_spawn(&successor->sponsor, "/proc/self/exe", &actions, NULL, arguments,
 				 environment);
 	}
 	posix_spawn_file_actions_destroy(&actions);
 	free((void *)arguments);
 	free((void *)environment);
 	return -rc;
-}
-
-int successor_start_await(struct successor *successor, char **arguments, struct error *error)
-{
-	int ends[2];
-
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return error_set(error, -errno, "descriptors have run out; raise ulimit -n");
-	line_open(&successor->line, ends[0]);
-
-	int rc = worker_run_await(spawn, &(struct launch){successor, arguments, ends[1]}, error);
-	close(ends[1]);
-	if (rc == 0)
-		return 0;
-	line_close(&successor->line);
-	return error_set(error, rc,
-			 "%.300s cannot be started (%s); give the path of a basaltd that "
-			 "the daemon's user may run",
-			 successor->path, strerror(-rc));
 }
 
 static bool reap_await(pid_t pid, uint64_t deadline, int *status)
@@ -94,6 +81,70 @@ static void *reap_at_last(void *pid)
 {
 	waitpid((pid_t)(intptr_t)pid, NULL, 0);
 	return NULL;
+}
+
+static void kill_await(pid_t pid)
+{
+	kill(pid, SIGKILL);
+	/* It may be stuck in the kernel, on a device that does not answer. */
+	if (!reap_await(pid, ticks_after_ms(REAPING_MS), NULL))
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread outlasts this frame. */
+		worker_spawn(reap_at_last, (void *)(intptr_t)pid);
+}
+
+void successor_release_await(struct successor *successor)
+{
+	if (successor->sponsor)
+		kill_await(successor->sponsor);
+	close(successor->sponsor_fd);
+}
+
+/* Returns the successor's process ID, or a negative errno. */
+static int hear_sponsor_await(const struct successor *successor)
+{
+	uint64_t deadline = ticks_after_ms(STARTING_MS);
+	int result = -ECHILD;
+
+	while (recv(successor->sponsor_fd, &result, sizeof(result), MSG_DONTWAIT) < 0 &&
+	       errno == EAGAIN) {
+		if (successor->line.is_cut)
+			return -ECANCELED;
+		if (ticks_now() >= deadline)
+			return -ETIMEDOUT;
+		task_sleep_await(ticks_after_ms(LOOK_EVERY_MS));
+	}
+	return result;
+}
+
+int successor_start_await(struct successor *successor, char **arguments, struct error *error)
+{
+	int line[2] = {-1, -1}, report[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, report)) {
+		close(line[0]);
+		close(line[1]);
+		return error_set(error, -EMFILE, "descriptors have run out; raise ulimit -n");
+	}
+	line_open(&successor->line, line[0]);
+	successor->sponsor_fd = report[0];
+
+	int rc = worker_run_await(
+		spawn_sponsor, &(struct launch){successor, arguments, line[1], report[1]}, error);
+	close(line[1]);
+	close(report[1]);
+	if (rc == 0 && (rc = hear_sponsor_await(successor)) > 0) {
+		successor->pid = rc;
+		return 0;
+	}
+	successor_release_await(successor);
+	line_close(&successor->line);
+	if (rc == -ECANCELED)
+		return error_set(error, rc, "the daemon is stopping");
+	return error_set(error, rc,
+			 "%.300s cannot be started (%s); give the path of a basaltd that "
+			 "the daemon's user may run",
+			 successor->path, strerror(-rc));
 }
 
 static void explain_ending(int status, struct error *ending)
@@ -113,16 +164,17 @@ void successor_dismiss_await(struct successor *successor, bool has_hung_up, stru
 {
 	int status = 0;
 
+	/* It falls to this process, and not to init. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	successor_release_await(successor);
+	prctl(PR_SET_CHILD_SUBREAPER, 0);
 	*ending->text = '\0';
-	if (has_hung_up && reap_await(successor->pid, ticks_after_ms(LAST_WORDS_MS), &status)) {
+	if (!reap_await(successor->pid, has_hung_up ? ticks_after_ms(LAST_WORDS_MS) : 0, &status))
+		kill_await(successor->pid);
+	else if (has_hung_up)
 		explain_ending(status, ending);
-	} else {
-		kill(successor->pid, SIGKILL);
-		/* It may be stuck in the kernel, on a device that does not answer. */
-		if (!reap_await(successor->pid, ticks_after_ms(REAPING_MS), &status))
-			/* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread outlasts this
-			 * frame. */
-			worker_spawn(reap_at_last, (void *)(intptr_t)successor->pid);
-	}
+	/* A wrapper's children may have fallen here with it. */
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		continue;
 	line_close(&successor->line);
 }

@@ -30,7 +30,7 @@ def act(action, pid, header):
         os.kill(pid, signal.SIGSTOP)
         select.select([os.pidfd_open(pid)], [], [])
         sys.exit()
-    while action == "wait" and not Path("go").exists():
+    while action == "wait" and Path("reached").exists() and not Path("go").exists():
         time.sleep(0.002)
     magic, version, *rest = HEADER.unpack(header)
     return HEADER.pack(magic, version + (action == "raise"), *rest)

@@ -41,7 +41,8 @@ def held_at(daemon, step):
         assert caller.receive().get("result") is True
 
 
-def children(daemon):
+def children(pid):
     """Zombies too."""
-    command = ["ps", "-o", "pid=", "--ppid", str(daemon.pid)]
-    return subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout.split()
+    command = ["ps", "-o", "pid=", "--ppid", str(pid)]
+    listed = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
+    return [int(child) for child in listed.split()]

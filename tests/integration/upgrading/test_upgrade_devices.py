@@ -1,5 +1,6 @@
 """Devices, their data and the settings pass to the successor."""
 
+import base64
 import fcntl
 import itertools
 import threading
@@ -8,12 +9,14 @@ from contextlib import closing, contextmanager
 
 import pytest
 from gateway import GATEWAY_NQN, Gateway
+from raw_rpc import RawRpc, request
 from served import KIB, MIB, create_delay, noise
-from successors import Step, held_at
+from successors import Step, held_at, meddled
 
 from basalt import RpcError
 from support.daemon import free_port, tcp_address
-from support.nvme import HOST_NQN, Status, commands
+from support.keys import Key
+from support.nvme import HOST_NQN, Controller, Status, commands
 from support.storage import MEDIA, image, run
 from support.waiting import wait_until
 
@@ -203,6 +206,23 @@ def test_a_successor_that_has_fallen_behind_loads_the_store_again(target, rounds
     target.rpc.bdev_lvol_check(lvs_name="store")
 
 
+def test_the_old_daemon_is_the_first_to_flush_what_was_written_up_to_the_pause(target):
+    """Else a successor that fails could take the only report of a failed write-back with it."""
+    target.rpc.bdev_malloc_create(name="Base", num_blocks=32 * KIB, block_size=512)
+    add_thin_volume(target, "Base", 4)
+    target.daemon.upgrade()
+    target.rpc.bdev_enable_histogram(name="Base", enable=True, opc="flush")
+
+    def flushes_until(step):
+        with pytest.raises(RpcError, match="SIGKILL"):
+            target.rpc.framework_upgrade(path=meddled(target.daemon, step, "kill"))
+        counts = base64.b64decode(target.rpc.bdev_get_histogram(name="Base")["histogram"])
+        return sum(memoryview(counts).cast("Q"))
+
+    before_the_pause = flushes_until(Step.CAUGHT_UP)
+    assert flushes_until(Step.TAKE) > 2 * before_the_pause
+
+
 def test_the_successor_writes_nothing_before_the_commit(target, storage):
     path = image(storage.folder())
     target.rpc.bdev_aio_create(name="File", filename=str(path), block_size=512)
@@ -250,6 +270,57 @@ def test_io_also_waits_for_a_target_that_is_away_at_first(target, gateway):
         gateway.rpc.framework_upgrade()
     target.listen(port=target.export.port)
     assert queue.wait(read).status == Status.SUCCESS
+
+
+def test_a_write_that_waits_does_not_reach_the_next_holder_of_its_namespace_id(target, gateway):
+    gateway.attach(target.address)
+    gateway.rpc.bdev_malloc_create(name="Other", num_blocks=8, block_size=512)
+    queue = gateway.queue()
+    with held_at(gateway.daemon, Step.LET_GO):
+        target.call("remove_listener", listen_address=target.export.address)
+        write = queue.submit(commands.write(1, 0, noise(512)))
+    removal = {"nqn": GATEWAY_NQN, "nsid": 1}
+    addition = {"nqn": GATEWAY_NQN, "namespace": {"bdev_name": "Other", "nsid": 1}}
+    with RawRpc(gateway.daemon) as client:
+        client.exchange(
+            [
+                request("nvmf_subsystem_remove_ns", params=removal),
+                request("nvmf_subsystem_add_ns", params=addition),
+            ]
+        )
+    assert queue.wait(write).status == Status.INVALID_NAMESPACE
+    assert queue.read(1, 0, 512) == bytes(512)
+
+
+def test_a_host_may_add_queues_while_a_device_is_away(target, gateway):
+    gateway.attach(target.address)
+    with Controller(("127.0.0.1", gateway.export.port), GATEWAY_NQN) as controller:
+        with held_at(gateway.daemon, Step.LET_GO):
+            queue = controller.io_queue()
+        queue.read(1, 0, 512)
+
+
+def test_io_does_not_wait_for_a_silent_path_when_another_is_up(target, gateway):
+    gateway.attach(target.address)
+    link, queue = gateway.attach_through_link(target.listen()), gateway.queue()
+    with held_at(gateway.daemon, Step.LET_GO):
+        link.is_silent = True
+        (gateway.daemon.folder / "go").touch()
+        assert queue.wait(queue.submit(commands.read(1, 0, 512)), 8).status == Status.SUCCESS
+        link.cut()
+
+
+def test_it_is_refused_while_a_controller_lacks_its_key(target, gateway, tmp_path):
+    key = Key.chap("host")
+    target.call("add_host", host=HOST_NQN, dhchap_key=key.add(target.rpc, tmp_path, "theirs"))
+    ours = key.add(gateway.rpc, tmp_path, "ours")
+    gateway.attach(target.address, hostnqn=HOST_NQN, dhchap_key=ours)
+    gateway.rpc.keyring_file_remove_key(name=ours)
+    with pytest.raises(RpcError, match='could not connect again without key "ours"'):
+        gateway.rpc.framework_upgrade()
+    key.add(gateway.rpc, tmp_path, "ours")
+    gateway.daemon.upgrade()
+    gateway.queue().read(1, 0, 512)
 
 
 def test_it_is_refused_while_a_controller_is_down(target, gateway):

@@ -13,6 +13,7 @@ from support.keys import Key
 from support.nvme import DISCOVERY_NQN, HOST_NQN, Status, commands, pdu, structures
 from support.nvme.chap import Chap
 from support.nvme.commands import Feature, Log, Property
+from support.nvme.controller import CC_SHUTDOWN, CSTS_SHUTDOWN_COMPLETE, CSTS_SHUTDOWN_MASK
 from support.nvme.tls import derive
 from support.storage import image
 from support.waiting import wait_until
@@ -124,6 +125,35 @@ def test_a_fused_pair_may_be_split(target):
     solicited.send_solicited(pair[1])
     assert [solicited.wait(half).status for half in pair] == [Status.SUCCESS] * 2
     assert alone.read(1, 0, 1024) == new * 2
+
+
+def test_a_half_that_has_failed_still_fails_its_partner(target):
+    queue = target.queue(**DIGESTS)
+    first, second = commands.compare_and_write(1, 0, bytes(512), noise(512))
+    compare, capsule = queue.prepare(first)
+    send_now(queue, capsule.encode(queue.sending, bad_data_digest=True))
+    target.daemon.upgrade()
+    assert queue.execute(second).status != Status.SUCCESS
+    assert queue.wait(compare).status == Status.TRANSIENT_TRANSPORT_ERROR
+    assert queue.read(1, 0, 512) == bytes(512)
+
+
+def test_a_host_that_shuts_down_and_withholds_its_data_holds_nothing_up(target):
+    controller = target.controller()
+    queue = controller.io_queue()
+    queue.wait_for_r2t(queue.submit(commands.write(1, 0, noise(64 * KIB)), answers_r2t=False))
+    configuration = controller.get_property(Property.CC) | CC_SHUTDOWN
+    controller.admin.run(commands.property_set(Property.CC, configuration))
+    target.daemon.upgrade()
+    assert controller.get_property(Property.CSTS) & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE
+    assert target.queue().read(1, 0, 64 * KIB) == bytes(64 * KIB)
+
+
+def test_a_connection_ends_when_the_successor_closes_it(target):
+    queue = target.queue()
+    with held_at(target.daemon, Step.LET_GO):
+        queue.socket.shutdown(socket.SHUT_WR)
+        queue.wait_closed()
 
 
 def test_a_copy_onto_its_own_tail_goes_on_and_does_not_start_again(target):

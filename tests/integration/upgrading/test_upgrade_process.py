@@ -65,7 +65,7 @@ def loaded(target, nvme_load):
     descriptors = daemon.descriptor_count()
     yield daemon
     assert daemon.rpc.framework_get_reactors()["pid"] == daemon.pid
-    assert (children(daemon), daemon.descriptor_count()) == ([], descriptors)
+    assert (children(daemon.pid), daemon.descriptor_count()) == ([], descriptors)
     queue.write(1, 0, noise(512))
     target.wait_for_load(thin)
     daemon.upgrade()
@@ -114,7 +114,7 @@ def test_io_that_will_not_drain_is_named(target):
     queue.read(1, 0, 512)
     with pytest.raises(RpcError, match=f"namespace {stalled} of {target.nqn} has not drained"):
         target.rpc.framework_upgrade()
-    assert children(target.daemon) == []
+    assert children(target.daemon.pid) == []
     queue.read(1, 0, 512)
     target.call("remove_ns", nsid=stalled)
     assert queue.wait(stuck).status == Status.INVALID_NAMESPACE
@@ -154,7 +154,8 @@ def test_death_after_the_commit_is_an_ordinary_crash(keeper, serve, storage, ste
 def hold(daemon, caller, step):
     caller.send(request("framework_upgrade", params={"path": meddled(daemon, step, "wait")}))
     wait_until((daemon.folder / "reached").exists, f"step {step.name}")
-    return int(children(daemon)[0])
+    (sponsor,) = children(daemon.pid)
+    return children(sponsor)[0]
 
 
 @pytest.mark.parametrize("step", [Step.PREPARED, Step.TAKEN], ids=lambda step: step.name)
@@ -173,6 +174,7 @@ def test_a_successor_does_not_outlive_a_daemon_that_dies_before_the_commit(daemo
         successor = Orphan(hold(daemon, caller, Step.TAKEN))
         os.kill(daemon.pid, signal.SIGKILL)
         daemon.process.wait()
+        wait_until(lambda: successor.pid in children(os.getpid()), "its sponsor to end")
     (daemon.folder / "go").touch()
     daemon.kill()
     assert successor.wait(30) == 1
@@ -192,6 +194,14 @@ def test_clients_stay_connected_and_changes_wait_for_the_successor(daemon):
         assert changer.receive()["result"] == "Null"
         assert len(changer.receive()["result"]) == len(daemon.rpc.bdev_get_bdevs()) == 1
         assert halting.exchange(b't_version"}')["id"] == 2
+
+
+def test_a_query_that_is_waiting_is_answered_by_the_successor(daemon):
+    with RawRpc(daemon) as client:
+        client.send(request("bdev_get_bdevs", params={"name": "Late", "timeout": 60000}))
+        daemon.upgrade()
+        daemon.rpc.bdev_null_create(name="Late", num_blocks=8, block_size=512)
+        assert client.receive()["result"][0]["name"] == "Late"
 
 
 def test_the_rest_of_its_batch_is_not_made(daemon):
@@ -246,3 +256,9 @@ def test_systemd_is_told_of_the_successor_before_that_feeds_the_watchdog(start_d
                 break
             if text.startswith(b"MAINPID="):
                 main = int(text.split()[0].removeprefix(b"MAINPID="))
+
+
+def test_the_successor_has_left_the_old_daemon_by_the_time_it_is_named(daemon):
+    """systemd would not wait for another's child to stop, but kill it."""
+    with held_at(daemon, Step.LET_GO):
+        assert children(daemon.pid) == []
