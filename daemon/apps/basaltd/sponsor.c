@@ -3,21 +3,31 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "apps/basaltd/successor.h"
 
-/* It reaps nothing, so the program's ID stays good, and its status passes to the next parent. */
+static bool report(int number)
+{
+	return write(SPONSOR_FD, &number, sizeof(number)) > 0;
+}
+
 void sponsor_run(char **command)
 {
+	siginfo_t end;
 	pid_t pid = 0;
 
+	signal(SIGCHLD, SIG_DFL);
 	if (fcntl(SPONSOR_FD, F_SETFD, FD_CLOEXEC))
 		_exit(EXIT_FAILURE);
 
 	int rc = posix_spawn(&pid, command[0], NULL, NULL, command, environ);
-	int result = rc ? -rc : pid;
-
 	close(SUCCESSOR_FD);
-	_exit(write(SPONSOR_FD, &result, sizeof(result)) < 0 || read(SPONSOR_FD, &result, 1) < 0);
+	if (report(rc ? -rc : pid) && rc == 0 &&
+	    waitid(P_PID, (id_t)pid, &end, WEXITED | WNOWAIT) == 0 &&
+	    report(end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status) &&
+	    read(SPONSOR_FD, &rc, 1) == 0)
+		waitpid(pid, NULL, 0);
+	_exit(EXIT_SUCCESS);
 }

@@ -6,7 +6,10 @@
 
 /* basaltd --sponsor PROGRAM [FLAG]... */
 #define SPONSOR_FLAG "--sponsor"
-/* Here it writes an int, the program's process ID or a negative errno, and waits for the end. */
+/*
+ * Here it writes two ints: the program's process ID or a negative errno, and then its wait status.
+ * It reaps the program only when this is closed, so the ID stays good.
+ */
 #define SPONSOR_FD 4
 
 _Noreturn void sponsor_run(char **command);

@@ -4,7 +4,6 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -67,53 +66,50 @@ static int spawn_sponsor(void *argument)
 	return -rc;
 }
 
-static bool reap_await(pid_t pid, uint64_t deadline, int *status)
-{
-	while (waitpid(pid, status, WNOHANG) == 0) {
-		if (ticks_now() >= deadline)
-			return false;
-		task_sleep_await(ticks_after_ms(LOOK_EVERY_MS));
-	}
-	return true;
-}
-
 static void *reap_at_last(void *pid)
 {
 	waitpid((pid_t)(intptr_t)pid, NULL, 0);
 	return NULL;
 }
 
-static void kill_await(pid_t pid)
+static void part_with_sponsor_await(const struct successor *successor)
 {
-	kill(pid, SIGKILL);
-	/* It may be stuck in the kernel, on a device that does not answer. */
-	if (!reap_await(pid, ticks_after_ms(REAPING_MS), NULL))
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the thread outlasts this frame. */
-		worker_spawn(reap_at_last, (void *)(intptr_t)pid);
+	uint64_t deadline = ticks_after_ms(REAPING_MS);
+
+	close(successor->sponsor_fd);
+	while (successor->sponsor && waitpid(successor->sponsor, NULL, WNOHANG) == 0) {
+		/* The successor may be stuck in the kernel, on a device that does not answer. */
+		if (ticks_now() >= deadline) {
+			/* NOLINTNEXTLINE(performance-no-int-to-ptr): it outlasts this frame. */
+			worker_spawn(reap_at_last, (void *)(intptr_t)successor->sponsor);
+			break;
+		}
+		task_sleep_await(ticks_after_ms(LOOK_EVERY_MS));
+	}
 }
 
-void successor_release_await(struct successor *successor)
+void successor_release_await(const struct successor *successor)
 {
 	if (successor->sponsor)
-		kill_await(successor->sponsor);
-	close(successor->sponsor_fd);
+		kill(successor->sponsor, SIGKILL);
+	part_with_sponsor_await(successor);
 }
 
-/* Returns the successor's process ID, or a negative errno. */
-static int hear_sponsor_await(const struct successor *successor)
+/* Returns its next number, or a negative errno. */
+static int hear_sponsor_await(const struct successor *successor, uint64_t patience_ms)
 {
-	uint64_t deadline = ticks_after_ms(STARTING_MS);
-	int result = -ECHILD;
+	uint64_t deadline = ticks_after_ms(patience_ms);
+	int number = -ECHILD;
 
-	while (recv(successor->sponsor_fd, &result, sizeof(result), MSG_DONTWAIT) < 0 &&
+	while (recv(successor->sponsor_fd, &number, sizeof(number), MSG_DONTWAIT) < 0 &&
 	       errno == EAGAIN) {
-		if (successor->line.is_cut)
+		if (successor->line.is_cut && !successor->pid)
 			return -ECANCELED;
 		if (ticks_now() >= deadline)
 			return -ETIMEDOUT;
 		task_sleep_await(ticks_after_ms(LOOK_EVERY_MS));
 	}
-	return result;
+	return number;
 }
 
 int successor_start_await(struct successor *successor, char **arguments, struct error *error)
@@ -133,7 +129,7 @@ int successor_start_await(struct successor *successor, char **arguments, struct 
 		spawn_sponsor, &(struct launch){successor, arguments, line[1], report[1]}, error);
 	close(line[1]);
 	close(report[1]);
-	if (rc == 0 && (rc = hear_sponsor_await(successor)) > 0) {
+	if (rc == 0 && (rc = hear_sponsor_await(successor, STARTING_MS)) > 0) {
 		successor->pid = rc;
 		return 0;
 	}
@@ -162,19 +158,15 @@ static void explain_ending(int status, struct error *ending)
 
 void successor_dismiss_await(struct successor *successor, bool has_hung_up, struct error *ending)
 {
-	int status = 0;
+	int status = hear_sponsor_await(successor, has_hung_up ? LAST_WORDS_MS : 0);
 
-	/* It falls to this process, and not to init. */
-	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	successor_release_await(successor);
-	prctl(PR_SET_CHILD_SUBREAPER, 0);
 	*ending->text = '\0';
-	if (!reap_await(successor->pid, has_hung_up ? ticks_after_ms(LAST_WORDS_MS) : 0, &status))
-		kill_await(successor->pid);
-	else if (has_hung_up)
+	if (status >= 0 && has_hung_up)
 		explain_ending(status, ending);
-	/* A wrapper's children may have fallen here with it. */
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		continue;
+	if (status == -ETIMEDOUT) {
+		kill(successor->pid, SIGKILL);
+		hear_sponsor_await(successor, REAPING_MS);
+	}
+	part_with_sponsor_await(successor);
 	line_close(&successor->line);
 }

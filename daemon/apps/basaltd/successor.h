@@ -18,6 +18,6 @@ struct successor {
 /* `arguments` are this daemon's own. The line is closed if this fails. */
 int successor_start_await(struct successor *successor, char **arguments, struct error *error);
 /* Makes it a child of init, or of the service manager. */
-void successor_release_await(struct successor *successor);
+void successor_release_await(const struct successor *successor);
 /* Kills and reaps it. If it had ended by itself, `ending` says how, and is empty if not. */
 void successor_dismiss_await(struct successor *successor, bool has_hung_up, struct error *ending);

@@ -12,7 +12,6 @@ from served import KIB, MIB, noise
 from successors import Step, children, held_at, meddled, script
 
 from basalt import RpcError
-from support.children import Orphan, adopting_orphans
 from support.daemon import RPC_PY, Export
 from support.nvme import Status, commands
 from support.storage import image
@@ -170,14 +169,14 @@ def test_to_stop_the_daemon_ends_the_upgrade(target, step):
 
 
 def test_a_successor_does_not_outlive_a_daemon_that_dies_before_the_commit(daemon):
-    with RawRpc(daemon) as caller, adopting_orphans():
-        successor = Orphan(hold(daemon, caller, Step.TAKEN))
+    with RawRpc(daemon) as caller:
+        successor = hold(daemon, caller, Step.TAKEN)
         os.kill(daemon.pid, signal.SIGKILL)
         daemon.process.wait()
-        wait_until(lambda: successor.pid in children(os.getpid()), "its sponsor to end")
     (daemon.folder / "go").touch()
     daemon.kill()
-    assert successor.wait(30) == 1
+    wait_until(lambda: "has not taken over" in daemon.log(), "its last words")
+    wait_until(lambda: not os.path.exists(f"/proc/{successor}/exe"), "it to end")
 
 
 def test_clients_stay_connected_and_changes_wait_for_the_successor(daemon):
