@@ -16,7 +16,7 @@ void chap_host_begin(struct chap *chap)
 	static _Atomic uint16_t last_transaction;
 	struct chap_offer offer = {CHAP_PROTOCOL};
 
-	for (uint8_t id = 0; id < CHAP_LIST_MAX; id++) {
+	for (unsigned int id = 0; id < CHAP_LIST_MAX; id++) {
 		if (chap_allows_hash(chap->policy, id))
 			offer.hashes[offer.hash_count++] = id;
 		if (chap_allows_group(chap->policy, id))

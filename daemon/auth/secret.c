@@ -3,16 +3,14 @@
 
 #include <ctype.h>
 #include <endian.h>
-#include <fcntl.h>
 #include <isa-l/crc.h>
 #include <resolv.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "auth/hash.h"
+#include "auth/private_file.h"
 
-enum { FILE_BYTES_MAX = 4 * KIB, ENCODED_BYTES_MAX = 128 };
+enum { ENCODED_BYTES_MAX = 128 };
 
 static const struct form {
 	const char *prefix;
@@ -130,38 +128,6 @@ int nvme_secret_parse(const char *text, size_t length, struct nvme_secret *secre
 	return rc;
 }
 
-static int check_file(int fd, struct error *error)
-{
-	struct stat status;
-
-	if (fstat(fd, &status))
-		return error_set(error, -errno, "it cannot be examined (%m)");
-	if (!S_ISREG(status.st_mode))
-		return error_set(error, -EINVAL, "it is not a regular file");
-	if (status.st_mode & (S_IRWXG | S_IRWXO))
-		return error_set(error, -EPERM,
-				 "its mode is %04o, which gives others access; chmod it to 600",
-				 status.st_mode & ALLPERMS);
-	if (status.st_uid != geteuid())
-		return error_set(error, -EPERM, "it belongs to user %u; chown it to user %u",
-				 status.st_uid, geteuid());
-	if (status.st_size > FILE_BYTES_MAX)
-		return error_set(error, -EINVAL, "it has %jd bytes, far too many for a key",
-				 (intmax_t)status.st_size);
-	return 0;
-}
-
-static int read_file(int fd, struct nvme_secret *secret, struct error *error)
-{
-	char text[FILE_BYTES_MAX];
-	ssize_t length = read(fd, text, sizeof(text));
-	int rc = length < 0 ? error_set(error, -errno, "it cannot be read (%m)")
-			    : nvme_secret_parse(text, (size_t)length, secret, error);
-
-	explicit_bzero(text, sizeof(text));
-	return rc;
-}
-
 bool nvme_secret_is_in(const char *text)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(forms); i++)
@@ -177,17 +143,10 @@ int nvme_secret_read(const char *path, struct nvme_secret *secret, struct error 
 			error, -EINVAL,
 			"a key is given in place of a path; write it to a file, and name that");
 
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	int rc = fd < 0 ? -errno : 0;
+	char text[PRIVATE_FILE_BYTES_MAX];
+	ssize_t length = private_file_read(path, text, error);
+	int rc = length < 0 ? (int)length : nvme_secret_parse(text, (size_t)length, secret, error);
 
-	if (rc == -EACCES)
-		error_set(error, rc, "user %u cannot reach it; chown it, and check its folders",
-			  geteuid());
-	else if (rc)
-		error_set(error, rc, "it cannot be opened (%s)", strerror(-rc));
-	else if ((rc = check_file(fd, error)) == 0)
-		rc = read_file(fd, secret, error);
-	if (fd >= 0)
-		close(fd);
+	explicit_bzero(text, sizeof(text));
 	return rc ? error_prefix(error, rc, "key file %.300s: ", path) : 0;
 }

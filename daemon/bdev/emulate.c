@@ -68,6 +68,19 @@ static enum bdev_status run_first_step(struct emulation *emulation)
 	return run_step(emulation, emulation->buffer ? BDEV_READ : BDEV_WRITE);
 }
 
+/* The submitter's memory may be a guest's, and equal by now. */
+static enum bdev_status note_mismatch(const struct emulation *emulation)
+{
+	struct bdev_io *parent = emulation->parent;
+	const uint8_t *expected = parent->iov->iov_base, *found = emulation->buffer;
+	size_t at = 0;
+
+	while (at + 1 < parent->iov->iov_len && expected[at] == found[at])
+		at++;
+	parent->mismatch_at = at;
+	return BDEV_MISCOMPARE;
+}
+
 /* Takes the outcome of a step, and returns that of the whole. */
 static enum bdev_status advance(struct emulation *emulation, enum bdev_status status)
 {
@@ -80,7 +93,7 @@ static enum bdev_status advance(struct emulation *emulation, enum bdev_status st
 		if (has_read && compares(parent) &&
 		    !iov_equal(parent->iov, parent->op == BDEV_COMPARE ? parent->iov_count : 1,
 			       emulation->buffer))
-			return BDEV_MISCOMPARE;
+			return note_mismatch(emulation);
 		emulation->blocks_done += has_read ? 0 : step->block_count;
 		if (parent->op == BDEV_COMPARE || emulation->blocks_done == parent->block_count)
 			return BDEV_OK;

@@ -72,7 +72,11 @@ struct bdev_io {
 	/* The module's, while the I/O is with it. */
 	_Alignas(void *) char scratch[104];
 
-	uint64_t source_block; /* set by the submitter of a copy, whose ranges may overlap */
+	union {
+		uint64_t
+			source_block; /* set by the submitter of a copy, whose ranges may overlap */
+		uint64_t mismatch_at; /* the byte at which a compare-and-write has failed */
+	};
 	TAILQ_ENTRY(bdev_io) turn_link; /* the block layer's */
 };
 

@@ -141,3 +141,15 @@ int bdev_check_uuid_is_spare(struct uuid uuid, const char *name, struct error *e
 			 "state_retry, or delete it first",
 			 key);
 }
+
+int bdev_check_is_same_disk(const struct bdev *bdev, struct uuid uuid, struct error *error)
+{
+	if (!uuid_is_set(uuid) || uuid_equal(uuid, bdev->uuid) ||
+	    uuid_equal(uuid, bdev_origin(bdev)))
+		return 0;
+	return error_set(
+		error, -ENXIO,
+		"neither bdev \"%s\" nor what it lies on has the UUID %s, so it is another "
+		"disk; to serve it all the same, remove what served the former and add it again",
+		bdev->name, uuid_to_text(uuid).text);
+}

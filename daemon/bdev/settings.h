@@ -37,3 +37,5 @@ struct uuid bdev_described_uuid(const struct bdev *bdev, const struct api_sink *
 bool bdev_is_fleeting(const struct bdev *bdev);
 /* Tells the disk that holds its data from any other, across restarts. Unset if none lasts. */
 struct uuid bdev_origin(const struct bdev *bdev);
+/* Fails unless `uuid` is unset, or is the device's own or its origin's. */
+int bdev_check_is_same_disk(const struct bdev *bdev, struct uuid uuid, struct error *error);

@@ -165,7 +165,7 @@ bool config_is_foreign_tuning(const char *method)
 	static const char *const methods[] = {
 		"accel_set_options",	 "bdev_iscsi_set_options",  "bdev_nvme_set_hotplug",
 		"bdev_raid_set_options", "framework_set_scheduler", "fsdev_set_opts",
-		"iscsi_set_options",	 "nvmf_set_crdt",	    "sock_set_default_impl",
+		"nvmf_set_crdt",	 "sock_set_default_impl",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
@@ -176,17 +176,29 @@ bool config_is_foreign_tuning(const char *method)
 
 json_t *config_file_used_bdevs(const struct config_file *file)
 {
-	static const char *const members[] = {"base_bdev", "base_bdev_name", "base_name"};
+	static const char *const members[] = {"base_bdev", "base_bdev_name", "base_name",
+					      "dev_name"};
 	json_t *names = json_object();
 
 	for (size_t i = 0; i < file->count; i++) {
+		const char *method = file->calls[i].method;
 		const json_t *params = file->calls[i].params;
 		const json_t *name =
 			json_object_get(json_object_get(params, "namespace"), "bdev_name");
 
+		/* Another method's bdev_name may be that of a store, which must be found. */
+		if (!name && (strcmp(method, "iscsi_target_node_add_lun") == 0 ||
+			      strcmp(method, "vhost_scsi_controller_add_target") == 0))
+			name = json_object_get(params, "bdev_name");
 		for (size_t member = 0; !name && member < ARRAY_SIZE(members); member++)
 			name = json_object_get(params, members[member]);
 		json_object_set_new(names, json_string_value(name), json_true());
+
+		const json_t *luns = json_object_get(params, "luns");
+		for (size_t lun = 0; lun < json_array_size(luns); lun++) {
+			name = json_object_get(json_array_get(luns, lun), "bdev_name");
+			json_object_set_new(names, json_string_value(name), json_true());
+		}
 	}
 	return names;
 }

@@ -10,6 +10,7 @@
 #include "core/suggest.h"
 #include "nvmf/nvmf.h"
 #include "nvmf/subsystem.h"
+#include "transports/iscsi/iscsi.h"
 #include "transports/tcp/options.h"
 
 /* A controller of this daemon's own can be attached only when its subsystem listens. */
@@ -60,6 +61,7 @@ static void describe_nvmf(struct api_sink *sink)
 
 static const char *needed_by_bdev[] = {"keyring"};
 static const char *needed_by_nvmf[] = {"bdev", "keyring", "sock"};
+static const char *needed_by_iscsi[] = {"bdev", "sock"};
 
 static const struct {
 	struct api_framework_subsystem listing;
@@ -69,6 +71,7 @@ static const struct {
 	{{"sock"}, tcp_options_describe},
 	{{"bdev", {needed_by_bdev, ARRAY_SIZE(needed_by_bdev)}}, describe_bdevs},
 	{{"nvmf", {needed_by_nvmf, ARRAY_SIZE(needed_by_nvmf)}}, describe_nvmf},
+	{{"iscsi", {needed_by_iscsi, ARRAY_SIZE(needed_by_iscsi)}}, iscsi_describe},
 };
 
 struct json_sink {

@@ -1,14 +1,102 @@
 #include "core/network.h"
 
+#include <ctype.h>
 #include <glob.h>
 #include <ifaddrs.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <numa.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-#include "core/util.h"
+enum { RESERVED_DESCRIPTORS = 32 };
+
+socklen_t network_resolve(const char *host, const char *service, struct sockaddr_storage *socket)
+{
+	const struct addrinfo hints = {
+		.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+		.ai_socktype = SOCK_STREAM,
+	};
+	struct addrinfo *found;
+
+	if (getaddrinfo(host, service, &hints, &found))
+		return 0;
+
+	socklen_t length = found->ai_addrlen;
+	memcpy(socket, found->ai_addr, length);
+	freeaddrinfo(found);
+	return length;
+}
+
+struct network_name network_name_of(const struct sockaddr_storage *socket)
+{
+	struct network_name name = {0};
+
+	getnameinfo((const struct sockaddr *)socket, sizeof(*socket), name.host, sizeof(name.host),
+		    name.service, sizeof(name.service), NI_NUMERICHOST | NI_NUMERICSERV);
+	return name;
+}
+
+bool network_is_port(const char *text)
+{
+	char *end;
+	unsigned long number = strtoul(text, &end, 10);
+
+	return isdigit((unsigned char)*text) && !*end && number >= 1 && number <= UINT16_MAX;
+}
+
+static int explain(int code, struct error *error)
+{
+	switch (code) {
+	case EADDRINUSE:
+		return error_set(
+			error, -code,
+			"the port is in use by another program; stop that (ss -ltnp names it) "
+			"or choose another port");
+	case EADDRNOTAVAIL:
+		return error_set(
+			error, -code,
+			"this machine has no such address; give one that ip address lists");
+	case EACCES:
+		return error_set(
+			error, -code,
+			"permission is denied; a port below 1024 needs CAP_NET_BIND_SERVICE");
+	case EMFILE:
+		return error_set(error, -code, "descriptors have run out; raise ulimit -n");
+	default:
+		return error_set(error, -code, "%s", strerror(code));
+	}
+}
+
+int network_listen(const struct sockaddr_storage *local, socklen_t length, struct error *error)
+{
+	if (length == 0)
+		return explain(EADDRNOTAVAIL, error);
+
+	int fd = socket(local->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return explain(errno, error);
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){true}, sizeof(int));
+	if (local->ss_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){true}, sizeof(int));
+	if (bind(fd, (const struct sockaddr *)local, length) == 0 && listen(fd, SOMAXCONN) == 0)
+		return fd;
+
+	int code = errno;
+	close(fd);
+	return explain(code, error);
+}
+
+bool network_can_spare(int fd)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ||
+	       (rlim_t)fd + MIN((rlim_t)RESERVED_DESCRIPTORS, limit.rlim_cur / 4) < limit.rlim_cur;
+}
 
 static bool same_host(const void *a, const void *b)
 {

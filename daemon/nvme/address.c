@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <fnmatch.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/network.h"
 
 enum nvmf_trtype nvme_transport_from_name(const char *name)
 {
@@ -24,50 +25,25 @@ static const char *family_name(enum nvmf_addr_family family)
 	return family == NVMF_ADDR_FAMILY_IP6 ? "IPv6" : "IPv4";
 }
 
-static socklen_t resolve(const char *host, const char *service, struct sockaddr_storage *socket)
-{
-	const struct addrinfo hints = {
-		.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-		.ai_socktype = SOCK_STREAM,
-	};
-	struct addrinfo *found;
-
-	if (getaddrinfo(host, service, &hints, &found))
-		return 0;
-
-	socklen_t length = found->ai_addrlen;
-	memcpy(socket, found->ai_addr, length);
-	freeaddrinfo(found);
-	return length;
-}
-
 socklen_t nvme_address_to_socket(const struct nvme_address *address,
 				 struct sockaddr_storage *socket)
 {
-	return resolve(address->host, address->service, socket);
+	return network_resolve(address->host, address->service, socket);
 }
 
 struct nvme_address nvme_address_from_socket(enum nvmf_trtype transport,
 					     const struct sockaddr_storage *socket)
 {
+	const struct network_name name = network_name_of(socket);
 	struct nvme_address address = {
 		.transport = transport,
 		.family =
 			socket->ss_family == AF_INET6 ? NVMF_ADDR_FAMILY_IP6 : NVMF_ADDR_FAMILY_IP4,
 	};
 
-	getnameinfo((const struct sockaddr *)socket, sizeof(*socket), address.host,
-		    sizeof(address.host), address.service, sizeof(address.service),
-		    NI_NUMERICHOST | NI_NUMERICSERV);
+	memcpy(address.host, name.host, sizeof(address.host));
+	memcpy(address.service, name.service, sizeof(address.service));
 	return address;
-}
-
-static bool is_port(const char *text)
-{
-	char *end;
-	unsigned long number = strtoul(text, &end, 10);
-
-	return isdigit((unsigned char)*text) && !*end && number >= 1 && number <= UINT16_MAX;
 }
 
 int nvme_address_parse(const struct api_address *given, struct nvme_address *address,
@@ -82,7 +58,7 @@ int nvme_address_parse(const struct api_address *given, struct nvme_address *add
 	if (transport == NVMF_TRTYPE_UNSPECIFIED)
 		return error_set(error, -EINVAL, "Invalid transport type '%.40s'; use TCP or RDMA",
 				 given->trtype);
-	if (!is_port(given->trsvcid))
+	if (!network_is_port(given->trsvcid))
 		return error_set(error, -EINVAL,
 				 "trsvcid \"%.40s\" is not a port; give 1 to 65535, usually 4420",
 				 given->trsvcid);
@@ -91,7 +67,7 @@ int nvme_address_parse(const struct api_address *given, struct nvme_address *add
 				 given->traddr);
 	snprintf(host, sizeof(host), "%.*s", (int)length - 2 * bracketed,
 		 given->traddr + bracketed);
-	if (!resolve(host, given->trsvcid, &socket))
+	if (!network_resolve(host, given->trsvcid, &socket))
 		return error_set(
 			error, -EINVAL,
 			"traddr \"%s\" is not an IP address; give one such as 192.0.2.1 or "

@@ -204,16 +204,9 @@ static int prepare(struct nvmf_namespace *namespace, const struct api_namespace 
 	struct bdev *bdev;
 	int rc = bdev_find(params->bdev_name, NULL, &bdev, error);
 
-	if (rc || (rc = choose_id(namespace, params->nsid, error)))
+	if (rc || (rc = choose_id(namespace, params->nsid, error)) ||
+	    (rc = bdev_check_is_same_disk(bdev, params->bdev_uuid, error)))
 		return rc;
-	if (uuid_is_set(params->bdev_uuid) && !uuid_equal(params->bdev_uuid, bdev->uuid) &&
-	    !uuid_equal(params->bdev_uuid, bdev_origin(bdev)))
-		return error_set(
-			error, -ENXIO,
-			"neither bdev \"%s\" nor what it lies on has the UUID %s, so it is "
-			"another disk; to serve it all the same, remove the namespace and "
-			"add it again",
-			bdev->name, uuid_to_text(params->bdev_uuid).text);
 	if (!powerof2(bdev->block_size))
 		return error_set(
 			error, -EINVAL,

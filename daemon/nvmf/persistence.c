@@ -142,13 +142,14 @@ int nvmf_reservations_inherit(struct nvmf_subsystem *subsystem, const struct hei
 			LIST_INSERT_HEAD(&subsystem->orphans, orphan, link);
 			continue;
 		}
-		if (!namespace->reservations)
-		namespace->reservations = malloc(sizeof(orphan->table));
-		if (namespace->reservations)
-			*namespace->reservations = orphan->table;
+
+		struct reservations *table = realloc(namespace->reservations, sizeof(*table));
+		if (table)
+			*table = orphan->table;
 		free(orphan);
-		if (!namespace->reservations)
+		if (!table)
 			return error_no_memory(error);
+		namespace->reservations = table;
 	}
 	return 0;
 }

@@ -1,50 +1,24 @@
-/* Which reactor serves each queue, and what each reactor has served. */
+/* What each reactor serves, and has served. */
 #include "nvmf/request.h"
 
 #include "bdev/stats.h"
-
-/*
- * A queue stays where it is put, and a load passes. So the load counts for a few queues at most,
- * and a host that opens many at once still gets every reactor.
- */
-enum { BUSY_PERCENT_PER_QUEUE = 25 };
+#include "core/placement.h"
 
 /* Owned by the control thread. */
 static struct load {
-	uint64_t unconnected;
 	uint64_t admin_queues;
 	uint64_t io_queues;
 	uint64_t admin_queues_ever;
 	uint64_t io_queues_ever;
 } loads[REACTORS_MAX];
 
-/* Less is better. A queue counts as an I/O queue until its Connect says otherwise. */
-static uint64_t cost_of(const struct reactor *reactor, int numa_node)
-{
-	const struct load *load = &loads[reactor->index];
-	uint64_t queues = load->io_queues + load->unconnected +
-			  reactor_busy_percent(reactor) / BUSY_PERCENT_PER_QUEUE;
-
-	return (uint64_t)(numa_node >= 0 && reactor->numa_node != numa_node) << 62 | queues << 31 |
-	       load->admin_queues;
-}
-
-struct reactor *nvmf_placement_choose(int numa_node)
-{
-	struct reactor *best = &reactors[0];
-
-	for (unsigned int i = 1; i < reactor_count; i++)
-		if (cost_of(&reactors[i], numa_node) < cost_of(best, numa_node))
-			best = &reactors[i];
-	loads[best->index].unconnected++;
-	return best;
-}
-
+/* A queue has counted as an I/O queue until its Connect says otherwise. */
 void nvmf_placement_connected(const struct nvmf_queue *queue)
 {
 	struct load *load = &loads[queue->reactor->index];
 
-	load->unconnected--;
+	if (queue->id == 0)
+		placement_make_light(queue->reactor);
 	++*(queue->id ? &load->io_queues : &load->admin_queues);
 	++*(queue->id ? &load->io_queues_ever : &load->admin_queues_ever);
 }
@@ -53,9 +27,8 @@ void nvmf_placement_gone(const struct nvmf_queue *queue)
 {
 	struct load *load = &loads[queue->reactor->index];
 
-	if (!queue->controller)
-		load->unconnected--;
-	else
+	placement_release(queue->reactor, queue->controller && queue->id == 0);
+	if (queue->controller)
 		--*(queue->id ? &load->io_queues : &load->admin_queues);
 }
 

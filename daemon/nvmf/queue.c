@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/log.h"
+#include "core/placement.h"
 #include "nvmf/strangers.h"
 
 enum { CONNECT_TIMEOUT_MS = 10000, AUTHENTICATION_TIMEOUT_MS = 10000, GRACE_MS = 100 };
@@ -96,7 +97,7 @@ void nvmf_queue_accept(struct nvmf_queue *queue, struct nvmf_port *port, int num
 	queue->ops = port->transport->ops;
 	queue->port = port;
 	queue->paused = nvmf_is_paused;
-	queue->reactor = nvmf_placement_choose(numa_node);
+	queue->reactor = placement_choose(numa_node);
 	queue->usable_slots = queue->head_limit = 1;
 	queue->retry.expired = nvmf_queue_retry;
 	queue->silence.expired = on_silence;

@@ -219,7 +219,6 @@ void nvmf_transports_describe(struct api_sink *sink);
 /* Where a queue runs, once its kind is known and when it has gone. */
 void nvmf_placement_connected(const struct nvmf_queue *queue);
 void nvmf_placement_gone(const struct nvmf_queue *queue);
-struct reactor *nvmf_placement_choose(int numa_node);
 
 /* Tells the discovery controllers of the hosts that `subsystem` admits, or of all if it is NULL. */
 void nvmf_discovery_changed(struct nvmf_subsystem *subsystem);

@@ -17,6 +17,12 @@ static int status_at_exit;
 static struct config_file config;
 static json_t *bdevs_in_use; /* by the configuration */
 static enum start_mode start_mode;
+static void (*note_running)(void);
+
+void lifecycle_on_running(void (*function)(void))
+{
+	note_running = function;
+}
 
 void lifecycle_request_stop(int exit_status)
 {
@@ -103,12 +109,22 @@ int lifecycle_call_await(enum api_method method, json_t *params, json_t **result
 					     : call_and_save_await(method, params, result, error);
 }
 
+static bool is_for_serving(const char *method)
+{
+	static const char *const prefixes[] = {"nvmf_", "iscsi_", "vhost_", "virtio_blk_"};
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(method, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
+}
+
 static int replay_await(const struct config_call *call, bool early, struct error *error)
 {
 	enum api_method method;
 	json_t *result = NULL;
 
-	if (start_mode == START_DEVICES && strncmp(call->method, "nvmf_", strlen("nvmf_")) == 0)
+	if (start_mode == START_DEVICES && is_for_serving(call->method))
 		return 0;
 	if (config_is_foreign_tuning(call->method)) {
 		if (early)
@@ -166,6 +182,8 @@ static int finish_start_await(struct error *error)
 		rc = state_start_saving_await(error);
 	if (rc == 0 && phase == CONFIGURING) {
 		phase = RUNNING;
+		if (note_running)
+			note_running();
 		event_signal(&phase_changed);
 	}
 	return rc;

@@ -25,3 +25,5 @@ void lifecycle_request_stop(int exit_status);
 bool lifecycle_is_stopping(void);
 /* Returns the exit status. */
 int lifecycle_stop_request_await(void);
+/* The function is called when the start is complete. */
+void lifecycle_on_running(void (*function)(void));

@@ -44,7 +44,7 @@ static void run_await(struct input input)
 static void seed_await(void)
 {
 #define UUID(last) "\"00000000-0000-4000-8000-00000000000" last "\""
-	for (uint8_t type = 0; type <= API_RESERVATION_TYPE_EXCLUSIVE_ACCESS_ALL_REGISTRANTS;
+	for (unsigned int type = 0; type <= API_RESERVATION_TYPE_EXCLUSIVE_ACCESS_ALL_REGISTRANTS;
 	     type++) {
 		seed_text("{\"ptpl\": true, \"rtype\": ");
 		seed_u8('0' + type);

@@ -1,21 +1,21 @@
 #include "tests/unit/harness.h"
 
-#include "nvmf/request.h"
+#include "core/placement.h"
 
 enum { QUEUES = 16, ANY_NODE = -1 };
 
 /* Returns how many went to the first reactor. */
 static unsigned int place_and_forget(unsigned int count, int numa_node)
 {
-	struct nvmf_queue queues[QUEUES] = {0};
+	struct reactor *chosen[QUEUES];
 	unsigned int on_first = 0;
 
 	for (unsigned int i = 0; i < count; i++) {
-		queues[i].reactor = nvmf_placement_choose(numa_node);
-		on_first += queues[i].reactor == &reactors[0];
+		chosen[i] = placement_choose(numa_node);
+		on_first += chosen[i] == &reactors[0];
 	}
 	for (unsigned int i = 0; i < count; i++)
-		nvmf_placement_gone(&queues[i]);
+		placement_release(chosen[i], false);
 	return on_first;
 }
 

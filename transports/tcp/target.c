@@ -1,19 +1,14 @@
 /* Listening and accepting, on the control thread. */
 #include "transports/tcp/target.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "core/acceptor.h"
 #include "core/log.h"
+#include "core/network.h"
 #include "transports/tcp/connection.h"
-#include "transports/tcp/options.h"
-
-/* Hosts may not take the last descriptors, or an operator could not get in to mend things. */
-enum { RESERVED_DESCRIPTORS = 32 };
 
 struct listening_socket {
 	struct acceptor acceptor;
@@ -22,10 +17,7 @@ struct listening_socket {
 
 static const char *admit(int fd, struct nvmf_port *port, const struct sockaddr_storage *peer)
 {
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-	    (rlim_t)fd + MIN((rlim_t)RESERVED_DESCRIPTORS, limit.rlim_cur / 4) >= limit.rlim_cur)
+	if (!network_can_spare(fd))
 		return "descriptors have run out; raise ulimit -n";
 	return tcp_connection_start(fd, port, peer) ? "memory has run out" : NULL;
 }
@@ -43,50 +35,6 @@ static void accept_host(struct acceptor *acceptor, int fd, const struct sockaddr
 	}
 }
 
-static int explain(int code, struct error *error)
-{
-	switch (code) {
-	case EADDRINUSE:
-		return error_set(
-			error, -code,
-			"the port is in use by another program; stop that (ss -ltnp names it) "
-			"or choose another port");
-	case EADDRNOTAVAIL:
-		return error_set(
-			error, -code,
-			"this machine has no such address; give one that ip address lists");
-	case EACCES:
-		return error_set(
-			error, -code,
-			"permission is denied; a port below 1024 needs CAP_NET_BIND_SERVICE");
-	case EMFILE:
-		return error_set(error, -code, "descriptors have run out; raise ulimit -n");
-	default:
-		return error_set(error, -code, "%s", strerror(code));
-	}
-}
-
-static int open_socket(const struct nvme_address *address)
-{
-	struct sockaddr_storage local;
-	socklen_t length = nvme_address_to_socket(address, &local);
-
-	if (length == 0)
-		return -EADDRNOTAVAIL;
-
-	int fd = socket(local.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0)
-		return -errno;
-	tcp_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true);
-	tcp_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, local.ss_family == AF_INET6);
-	if (bind(fd, (struct sockaddr *)&local, length) == 0 && listen(fd, SOMAXCONN) == 0)
-		return fd;
-
-	int rc = -errno;
-	close(fd);
-	return rc;
-}
-
 static int listen_on(struct nvmf_port *port, int fd, struct error *error)
 {
 	struct listening_socket *listening = malloc(sizeof(*listening));
@@ -100,7 +48,7 @@ static int listen_on(struct nvmf_port *port, int fd, struct error *error)
 	int rc = acceptor_start(&listening->acceptor, fd);
 	if (rc) {
 		free(listening);
-		return explain(-rc, error);
+		return error_set(error, rc, "%s", strerror(-rc));
 	}
 	port->listening = listening;
 	return 0;
@@ -108,9 +56,11 @@ static int listen_on(struct nvmf_port *port, int fd, struct error *error)
 
 static int start_listening(struct nvmf_port *port, struct error *error)
 {
-	int fd = open_socket(&port->address);
+	struct sockaddr_storage local;
+	socklen_t length = nvme_address_to_socket(&port->address, &local);
+	int fd = network_listen(&local, length, error);
 
-	return fd < 0 ? explain(-fd, error) : listen_on(port, fd, error);
+	return fd < 0 ? fd : listen_on(port, fd, error);
 }
 
 static int socket_of(const struct nvmf_port *port)

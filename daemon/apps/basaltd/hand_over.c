@@ -6,6 +6,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "apps/basaltd/front_ends.h"
 #include "apps/basaltd/successor.h"
 #include "apps/basaltd/watchdog.h"
 #include "auth/keyring.h"
@@ -57,7 +58,7 @@ static int exchange_await(enum step step, struct heritage *heritage, uint64_t de
 	return rc ? error_prefix(error, rc, "%.300s has not taken over: ", successor.path) : 0;
 }
 
-static int check_ready_await(struct error *error)
+static int check_ready_await(bool force, struct error *error)
 {
 	if (getpid() == 1)
 		return error_set(error, -EPERM,
@@ -70,7 +71,10 @@ static int check_ready_await(struct error *error)
 		bdevs_settled_await();
 	if (is_abandoned)
 		return error_set(error, -ECANCELED, "the daemon is stopping");
-	return rc || (rc = nvmf_returning_check(error)) ? rc : nvme_bdevs_check_attachable(error);
+	if (rc || (rc = nvmf_returning_check(error)) ||
+	    (rc = front_ends_check_upgrade(force, error)))
+		return rc;
+	return nvme_bdevs_check_attachable(error);
 }
 
 /* Hosts are served meanwhile. */
@@ -84,6 +88,7 @@ static int prepare_await(uint64_t deadline, struct error *error)
 	bdevs_bequeath(&heritage);
 	lvol_bequeath(&heritage);
 	nvmf_bequeath_ports(&heritage);
+	front_ends_bequeath_listeners(&heritage);
 	if (rc == 0)
 		rc = exchange_await(STEP_PREPARE, &heritage, deadline, error);
 	heritage_free(&heritage);
@@ -100,6 +105,7 @@ static int commit_await(uint64_t deadline, struct error *error)
 	state_bequeath_revised(&heritage);
 	files_bequeath_failures(&heritage);
 	nvmf_bequeath(&heritage);
+	front_ends_bequeath(&heritage);
 
 	int rc = exchange_await(STEP_TAKE, &heritage, deadline, error);
 	heritage_free(&heritage);
@@ -116,7 +122,9 @@ static int pause_and_commit_await(struct error *error)
 	gate_set(GATE_SHUT);
 	acceptors_suspend(true);
 	bdev_limits_suspend(true);
+	front_ends_pause();
 	if ((rc = nvmf_pause_await(false, drained_by, error)) == 0 &&
+	    (rc = front_ends_drain_await(drained_by, error)) == 0 &&
 	    (rc = lvol_freeze_await(drained_by, error)) == 0 &&
 	    (rc = state_freeze_await(drained_by, error)) == 0) {
 		if ((rc = nvmf_pause_await(true, drained_by, error)) == 0 &&
@@ -126,6 +134,7 @@ static int pause_and_commit_await(struct error *error)
 	}
 	bdev_limits_suspend(false);
 	nvmf_resume();
+	front_ends_resume();
 	acceptors_suspend(false);
 	return rc;
 }
@@ -146,6 +155,7 @@ static void let_go_await(void)
 	bdevs_stop_examining();
 	if (task_start_service(detach_controllers, &has_detached))
 		deadline = 0;
+	front_ends_let_go_await(ticks_after_ms(CLOSING_MS));
 	nvmf_let_go_await(ticks_after_ms(CLOSING_MS));
 	while (!has_detached && event_until_await(&progress, deadline) == 0)
 		continue;
@@ -214,13 +224,15 @@ static int upgrade_await(const struct api_framework_upgrade *params, struct erro
 	successor = (struct successor){path};
 	is_under_way = true;
 	gate_set(GATE_FOR_QUERIES);
-	if ((rc = check_ready_await(error)) == 0 &&
+	if ((rc = check_ready_await(params->force, error)) == 0 &&
 	    (rc = successor_start_await(&successor, own_arguments, error)) == 0) {
 		log_notice("upgrading to %s, which is process %d", path, successor.pid);
 		rc = prepare_await(ticks_after_ms(params->timeout_sec * UINT64_C(1000)), error);
 
 		uint64_t paused_at = ticks_now();
-		if (rc == 0 && (rc = pause_and_commit_await(error)) == 0)
+		/* A guest may have come while the successor got ready. */
+		if (rc == 0 && (rc = front_ends_check_upgrade(params->force, error)) == 0 &&
+		    (rc = pause_and_commit_await(error)) == 0)
 			return see_through_await(paused_at, error);
 		carry_on_await(rc, error);
 	}

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "apps/basaltd/flags.h"
+#include "apps/basaltd/front_ends.h"
 #include "apps/basaltd/hand_over.h"
 #include "apps/basaltd/sponsor.h"
 #include "apps/basaltd/take_over.h"
@@ -21,6 +22,7 @@
 #include "rpc/server/server.h"
 #include "rpc/server/socket_file.h"
 #include "state/state.h"
+#include "transports/iscsi/iscsi.h"
 
 /* Less than the 90 s after which systemd kills a service without saying why it hung. */
 enum { STOP_LIMIT_SECONDS = 60 };
@@ -85,6 +87,8 @@ static int start_await(struct daemon *daemon, struct error *error)
 	int rc;
 
 	parts_register();
+	iscsi_keep_secrets_beside(daemon->socket.address.sun_path);
+	lifecycle_on_running(front_ends_started);
 	if ((rc = nvmf_start(error)))
 		return rc;
 	/* Signals wait until then, since to stop would close what is not yet ours. */
@@ -138,6 +142,7 @@ static void run(void *argument)
 	watchdog_stop();
 	rpc_server_stop();
 	parts_begin_to_stop();
+	front_ends_stop_await();
 	nvmf_stop_await();
 	parts_stop_await();
 	state_close_await();

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "apps/basaltd/front_ends.h"
 #include "apps/basaltd/successor.h"
 #include "apps/basaltd/watchdog.h"
 #include "bdev_modules/file/file.h"
@@ -75,7 +76,7 @@ static int take_await(struct heritage *heritage, struct error *error)
 	    (rc = state_inherit_revised(heritage, error)) || (rc = lvol_take_over_await(error)))
 		return rc;
 	files_inherit_failures(heritage);
-	if ((rc = nvmf_inherit(heritage, error)))
+	if ((rc = nvmf_inherit(heritage, error)) || (rc = front_ends_inherit(heritage, error)))
 		return rc;
 	return exchange_await(STEP_TAKEN, NULL, TICKS_NEVER, error);
 }

@@ -30,6 +30,16 @@ def convert(argument: Argument, text: str) -> object:
             return dict.fromkeys(choices if "all" in chosen else chosen, True)
         case "json":
             return _json(text)
+        case "words":
+            return text.replace(",", " ").split()
+        case "luns":
+            return [{"bdev_name": a, "lun_id": integer(b)} for a, b in _pairs(text, "Malloc0:0")]
+        case "maps":
+            return [{"pg_tag": integer(a), "ig_tag": integer(b)} for a, b in _pairs(text, "1:2")]
+        case "portals":
+            return [{"host": a, "port": b} for a, b in _pairs(text, "192.0.2.1:3260")]
+        case "secrets":
+            return [_secret(item) for item in comma_list(text)]
     return _choice(text, choices) if choices else text
 
 
@@ -56,6 +66,24 @@ def interval(text: str) -> float:
 
 def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _pairs(text: str, example: str) -> list[tuple[str, str]]:
+    """The first of a pair may have colons of its own."""
+    pairs = []
+    for word in text.split():
+        first, _, second = word.rpartition(":")
+        if not first or not second:
+            raise ArgumentTypeError(f'"{word}" is not a pair such as {example}')
+        pairs.append((first, second))
+    return pairs
+
+
+def _secret(text: str) -> dict[str, str]:
+    members = [word.partition(":") for word in text.split()]
+    if not all(colon for _, colon, _ in members):
+        raise ArgumentTypeError('write each as "user:NAME secret:TEXT", with commas between them')
+    return {name: value for name, _, value in members}
 
 
 def _number(text: str) -> float:

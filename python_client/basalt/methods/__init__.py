@@ -1,11 +1,22 @@
 # Generated from rpc/schema by generate.py. Do not edit.
 from .bdev import BdevMethods
 from .framework import FrameworkMethods
+from .iscsi import IscsiMethods
 from .keyring import KeyringMethods
 from .lvol import LvolMethods
 from .nvme import NvmeMethods
 from .nvmf import NvmfMethods
+from .scsi import ScsiMethods
 
 
-class Methods(BdevMethods, FrameworkMethods, KeyringMethods, LvolMethods, NvmeMethods, NvmfMethods):
+class Methods(
+    BdevMethods,
+    FrameworkMethods,
+    IscsiMethods,
+    KeyringMethods,
+    LvolMethods,
+    NvmeMethods,
+    NvmfMethods,
+    ScsiMethods,
+):
     """Every RPC."""

@@ -47,7 +47,13 @@ class FrameworkMethods(Connection):
         result: bool = self._call_with("framework_wait_init", locals())
         return result
 
-    def framework_upgrade(self, *, path: str | None = None, timeout_sec: int | None = None) -> bool:
+    def framework_upgrade(
+        self,
+        *,
+        path: str | None = None,
+        timeout_sec: int | None = None,
+        force: bool | None = None,
+    ) -> bool:
         """Hand over to a new daemon process while hosts stay connected, and answer once that
         serves. If this fails, the old one goes on. The gateway refuses it. SPDK lacks this.
 
@@ -56,6 +62,8 @@ class FrameworkMethods(Connection):
                 started from.
             timeout_sec: How long it may take to get ready, while the old one still serves. Default:
                 240.
+            force: Go on even though a guest is attached to a vhost-scsi controller, and will lose
+                its disks. Default: false.
         """
         result: bool = self._call_with("framework_upgrade", locals())
         return result

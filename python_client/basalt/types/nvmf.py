@@ -1,6 +1,7 @@
 # Generated from rpc/schema by generate.py. Do not edit.
 from typing import Literal, NotRequired, TypedDict
 
+from .iscsi import ReservationType
 from .nvme import DhchapGroup
 
 
@@ -169,17 +170,6 @@ class Host(TypedDict):
     dhchap_ctrlr_key: NotRequired[str]
     # Like the others, the key's name. SPDK lacks this.
     psk: NotRequired[str]
-
-
-ReservationType = Literal[
-    "none",
-    "write_exclusive",
-    "exclusive_access",
-    "write_exclusive_registrants_only",
-    "exclusive_access_registrants_only",
-    "write_exclusive_all_registrants",
-    "exclusive_access_all_registrants",
-]
 
 
 class Registrant(TypedDict):

@@ -23,6 +23,16 @@ FORMS = {
     "nqn": "a string",
     "members": "an object of bools",
     "json": "an object",
+    "words": "a list of strings",
+    "luns": "a list of bdev_name and lun_id",
+    "maps": "a list of pg_tag and ig_tag",
+    "portals": "a list of host and port",
+    "secrets": "a list of objects of strings",
+}
+PAIRS = {
+    "luns": ("bdev_name", "lun_id"),
+    "maps": ("pg_tag", "ig_tag"),
+    "portals": ("host", "port"),
 }
 FLAG = re.compile(r"-[A-Za-z]|--[A-Za-z][A-Za-z0-9-]+")
 MIB = 2**20
@@ -110,7 +120,11 @@ def _check_form(owner: Object, field: Field, where: str) -> None:
         return
     if form not in FORMS:
         raise SchemaError(f'{where}: there is no cli_form "{form}"{hint(form, FORMS)}')
-    fits = {
+    item = type_.item if isinstance(type_, List) else None
+    members = item.fields if isinstance(item, Object) else ()
+    fits = {name: tuple(f.name for f in members) == pair for name, pair in PAIRS.items()} | {
+        "words": item == STRING,
+        "secrets": bool(members) and all(f.type == STRING for f in members),
         "total_size": isinstance(type_, Integer)
         and any(other.name == "block_size" and other.required for other in owner.fields),
         "nqn": type_ == STRING,
@@ -161,6 +175,13 @@ def _typed(argument: Argument, holder: dict[str, Any]) -> str:
             return ",".join(name for name, chosen in value.items() if chosen)
         case "strings" | "integers":
             return ",".join(map(str, value))
+        case "words":
+            return " ".join(value)
+        case "luns" | "maps" | "portals":
+            first, second = PAIRS[argument.kind]
+            return " ".join(f"{item[first]}:{item[second]}" for item in value)
+        case "secrets":
+            return ",".join(" ".join(map(":".join, item.items())) for item in value)
         case "json":
             return json.dumps(value)
     return str(value)

@@ -1,0 +1,86 @@
+#include "auth/private_file.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int check_file(int fd, struct error *error)
+{
+	struct stat status;
+
+	if (fstat(fd, &status))
+		return error_set(error, -errno, "it cannot be examined (%m)");
+	if (!S_ISREG(status.st_mode))
+		return error_set(error, -EINVAL, "it is not a regular file");
+	if (status.st_mode & (S_IRWXG | S_IRWXO))
+		return error_set(error, -EPERM,
+				 "its mode is %04o, which gives others access; chmod it to 600",
+				 status.st_mode & ALLPERMS);
+	if (status.st_uid != geteuid())
+		return error_set(error, -EPERM, "it belongs to user %u; chown it to user %u",
+				 status.st_uid, geteuid());
+	if (status.st_size > PRIVATE_FILE_BYTES_MAX)
+		return error_set(error, -EINVAL, "it has %jd bytes, far too many for a key",
+				 (intmax_t)status.st_size);
+	return 0;
+}
+
+ssize_t private_file_read(const char *path, char text[PRIVATE_FILE_BYTES_MAX], struct error *error)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	ssize_t length = fd < 0 ? -errno : 0;
+
+	if (length == -EACCES)
+		error_set(error, 0, "user %u cannot reach it; chown it, and check its folders",
+			  geteuid());
+	else if (length)
+		error_set(error, 0, "it cannot be opened (%s)", strerror((int)-length));
+	else if ((length = check_file(fd, error)) == 0 &&
+		 (length = read(fd, text, PRIVATE_FILE_BYTES_MAX)) < 0)
+		length = error_set(error, -errno, "it cannot be read (%m)");
+	if (fd >= 0)
+		close(fd);
+	return length;
+}
+
+static bool write_whole(const char *path, const char *text)
+{
+	unlink(path);
+
+	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return false;
+
+	bool is_whole = dprintf(fd, "%s\n", text) > 0 && fdatasync(fd) == 0;
+	return close(fd) == 0 && is_whole;
+}
+
+static bool sync_folder(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool is_synced = fd >= 0 && fsync(fd) == 0;
+
+	if (fd >= 0)
+		close(fd);
+	return is_synced;
+}
+
+int private_file_write(const char *path, const char *text, struct error *error)
+{
+	char draft[PATH_MAX], copy[PATH_MAX];
+
+	if (snprintf(draft, sizeof(draft), "%s.new", path) >= (int)sizeof(draft))
+		return error_set(error, -ENAMETOOLONG, "the path %.300s is too long", path);
+	snprintf(copy, sizeof(copy), "%s", path);
+
+	char *folder = dirname(copy);
+	if ((mkdir(folder, 0700) == 0 || errno == EEXIST) && write_whole(draft, text) &&
+	    rename(draft, path) == 0 && sync_folder(folder) && sync_folder(dirname(folder)))
+		return 0;
+	error_set(error, -EIO, "cannot write %.300s (%m)", path);
+	unlink(draft);
+	return -EIO;
+}

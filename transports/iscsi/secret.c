@@ -1,0 +1,211 @@
+/* One user's CHAP secrets, and the files that stand for them wherever they are described. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "auth/private_file.h"
+#include "core/worker.h"
+#include "state/state.h"
+#include "transports/iscsi/objects.h"
+
+struct errand {
+	int32_t tag;
+	const char *user;
+	struct iscsi_secret *secret;
+	struct error *error;
+	const char *home; /* a folder, or else a path to lie beside */
+	bool is_beside;
+};
+
+static const char *neighbour;
+
+void iscsi_keep_secrets_beside(const char *path)
+{
+	neighbour = path;
+}
+
+static struct errand errand_for(int32_t tag, const char *user, struct iscsi_secret *secret,
+				struct error *error)
+{
+	return (struct errand){tag,
+			       user,
+			       secret,
+			       error,
+			       state_folder() ? state_folder() : neighbour,
+			       !state_folder()};
+}
+
+/* An editor may have put a byte order mark before it, and white space around it. */
+static int read_secret(struct iscsi_credential *credential, struct error *error)
+{
+	char bytes[PRIVATE_FILE_BYTES_MAX + 1] = {0}, *text = bytes;
+	ssize_t length = private_file_read(credential->file, bytes, error);
+	int rc = (int)MIN(length, 0);
+
+	if (rc == 0 && strlen(bytes) != (size_t)length)
+		rc = error_set(error, -EINVAL, "it has a NUL byte; save it as UTF-8");
+	while (length > 0 && isspace((unsigned char)bytes[length - 1]))
+		bytes[--length] = '\0';
+	text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
+	text += strspn(text, " \t\r\n");
+	if (rc == 0)
+		rc = *text ? iscsi_text_check("it", text, error)
+			   : error_set(error, -EINVAL, "it is empty");
+	snprintf(credential->secret, sizeof(credential->secret), "%.255s", text);
+	explicit_bzero(bytes, sizeof(bytes));
+	return rc ? error_prefix(error, rc, "secret file %.300s: ", credential->file) : 0;
+}
+
+static int read_secrets(void *argument)
+{
+	const struct errand *errand = argument;
+	struct iscsi_secret *secret = errand->secret;
+	int rc = secret->initiator.file ? read_secret(&secret->initiator, errand->error) : 0;
+
+	return rc || !secret->target.file ? rc : read_secret(&secret->target, errand->error);
+}
+
+static bool is_given(const char *text)
+{
+	return text && *text;
+}
+
+/* `m` is what the parameters' names start with. */
+static int take(struct iscsi_credential *credential, const char *m, const char *name,
+		const char *secret, const char *file, struct error *error)
+{
+	if (!is_given(name) || is_given(secret) == is_given(file))
+		return error_set(error, -EINVAL,
+				 "give %suser with either %ssecret or %ssecret_file", m, m, m);
+	if (iscsi_text_check(*m ? "muser" : "user", name, error) ||
+	    (is_given(secret) && iscsi_text_check(*m ? "msecret" : "secret", secret, error)))
+		return -EINVAL;
+	if (is_given(secret) && (*secret == ' ' || secret[strlen(secret) - 1] == ' ' ||
+				 strncmp(secret, "\xef\xbb\xbf", 3) == 0))
+		return error_set(error, -EINVAL,
+				 "%ssecret starts or ends with white space; remove that", m);
+	if (is_given(file) && *file != '/')
+		return error_set(error, -EINVAL, "%ssecret_file is not an absolute path", m);
+	snprintf(credential->name, sizeof(credential->name), "%s", name);
+	snprintf(credential->secret, sizeof(credential->secret), "%s", secret ? secret : "");
+	return is_given(file) && !(credential->file = strdup(file)) ? error_no_memory(error) : 0;
+}
+
+static int load_await(const struct api_iscsi_secret *given, struct iscsi_secret *secret,
+		      struct error *error)
+{
+	int rc =
+		take(&secret->initiator, "", given->user, given->secret, given->secret_file, error);
+
+	if (rc == 0 &&
+	    (is_given(given->muser) || is_given(given->msecret) || is_given(given->msecret_file)))
+		rc = take(&secret->target, "m", given->muser, given->msecret, given->msecret_file,
+			  error);
+	if (rc ||
+	    (rc = worker_run_await(read_secrets, &(struct errand){.secret = secret, error}, error)))
+		return rc;
+	/* RFC 7143, 9.2.1. */
+	if (strcmp(secret->initiator.secret, secret->target.secret) == 0)
+		return error_set(error, -EINVAL,
+				 "the target's secret is the initiator's, so either could pass for "
+				 "the other; give two different ones");
+	return 0;
+}
+
+int iscsi_secret_load_await(const struct api_iscsi_secret *given, struct iscsi_secret **secret,
+			    struct error *error)
+{
+	if (!(*secret = calloc(1, sizeof(**secret))))
+		return error_no_memory(error);
+
+	int rc = load_await(given, *secret, error);
+	if (rc) {
+		iscsi_secret_free(*secret);
+		*secret = NULL;
+	}
+	return rc;
+}
+
+/* The same group and user always give the same path, so a crash leaves no file to pile up. */
+static char *own_path(const struct errand *errand, const char *side)
+{
+	const char *home = errand->home;
+	char *here = *home == '/' ? NULL : getcwd(NULL, 0), *path;
+	int length = asprintf(&path, "%s%s%s%csecrets/chap-%d-%s.%s", here ? here : "",
+			      here ? "/" : "", home, errand->is_beside ? '.' : '/', errand->tag,
+			      uuid_to_text(uuid_derive((struct uuid){0}, errand->user)).text, side);
+
+	free(here);
+	return length < 0 ? NULL : path;
+}
+
+static int write_secret(const struct errand *errand, struct iscsi_credential *credential,
+			const char *side)
+{
+	if (credential->file || !*credential->name)
+		return 0;
+	if (!(credential->file = own_path(errand, side)))
+		return error_no_memory(errand->error);
+	return private_file_write(credential->file, credential->secret, errand->error);
+}
+
+static int write_secrets(void *argument)
+{
+	const struct errand *errand = argument;
+	int rc = write_secret(errand, &errand->secret->initiator, "initiator");
+
+	return rc ? rc : write_secret(errand, &errand->secret->target, "target");
+}
+
+int iscsi_secret_store_await(int32_t tag, struct iscsi_secret *secret, struct error *error)
+{
+	struct errand errand = errand_for(tag, secret->initiator.name, secret, error);
+
+	if (secret->initiator.file && (secret->target.file || !*secret->target.name))
+		return 0;
+	if (!errand.home)
+		return error_set(error, -EINVAL,
+				 "this program has nowhere to keep a secret; give a file");
+	return worker_run_await(write_secrets, &errand, error);
+}
+
+static int erase_secrets(void *errand)
+{
+	char *paths[] = {own_path(errand, "initiator"), own_path(errand, "target")};
+
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		if (paths[i])
+			unlink(paths[i]);
+		free(paths[i]);
+	}
+	return 0;
+}
+
+void iscsi_secret_erase_await(int32_t tag, const char *user)
+{
+	struct error unused;
+	struct errand errand = errand_for(tag, user, NULL, &unused);
+
+	if (errand.home)
+		worker_run_await(erase_secrets, &errand, &unused);
+}
+
+struct api_iscsi_secret iscsi_secret_describe(const struct iscsi_secret *secret)
+{
+	return (struct api_iscsi_secret){
+		.user = secret->initiator.name,
+		.secret_file = secret->initiator.file,
+		.muser = *secret->target.name ? secret->target.name : NULL,
+		.msecret_file = secret->target.file,
+	};
+}
+
+void iscsi_secret_free(struct iscsi_secret *secret)
+{
+	free(secret->initiator.file);
+	free(secret->target.file);
+	explicit_bzero(secret, sizeof(*secret));
+	free(secret);
+}
