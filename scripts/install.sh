@@ -15,12 +15,14 @@ export packaging_packages=(
 )
 export test_packages=(
 	"${packaging_packages[@]}"
-	bash-completion curl e2fsprogs fdisk fio git iproute2 man-db openssl procps python3-venv
-	strace systemd
+	bash-completion curl e2fsprogs fdisk fio git iproute2 libiscsi-bin man-db openssl procps
+	python3-venv strace systemd
 )
 # llvm has the programs that put names to a crash's addresses, and that report coverage.
 export fuzz_packages=(clang libclang-rt-dev llvm)
-export lab_packages=(dmsetup ibverbs-providers kmod nvme-cli qemu-system-x86 socat xz-utils zstd)
+export lab_packages=(
+	dmsetup ibverbs-providers kmod nvme-cli open-iscsi qemu-system-x86 socat xz-utils zstd
+)
 
 # The distribution's Python, which python3-venv belongs to, whatever else is on the path.
 python=/usr/bin/python3

@@ -228,7 +228,7 @@ bool scsi_prepare_verify(struct scsi_command *command, const struct scsi_unit *u
 	const struct bdev *bdev = unit->claim.bdev;
 
 	if (!has_flag(command, BYTE_CHECK))
-		return take_range(command, bdev, WRITE_SAME_MAX_BYTES);
+		return take_range(command, bdev, SWEEP_MAX_BYTES);
 	return take_range(command, bdev, SCSI_MAX_TRANSFER_BYTES) &&
 	       scsi_expect_parameters(command, range_bytes(command, bdev));
 }
@@ -266,14 +266,13 @@ enum scsi_next scsi_compare_and_write(struct scsi_command *command, const struct
 bool scsi_prepare_write_same(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	const struct bdev *bdev = unit->claim.bdev;
+	uint64_t most_bytes = (uint64_t)scsi_write_same_max_blocks(bdev) * bdev->block_size;
 
-	if (!check_writable(command, bdev) || !take_range(command, bdev, WRITE_SAME_MAX_BYTES))
+	if (!check_writable(command, bdev) || !take_range(command, bdev, most_bytes))
 		return false;
-	if (command->block_count == 0) {
-		command->block_count = LOAD_RELAXED(&bdev->block_count) - command->first_block;
-		if (command->block_count > WRITE_SAME_MAX_BYTES / bdev->block_size)
-			return scsi_fail_field(command, parse_range(command));
-	}
+	/* It would mean all the rest of the disk, which is seldom what is meant. */
+	if (command->block_count == 0)
+		return scsi_fail_field(command, parse_range(command));
 	/* Some initiators send no block when they only mean to unmap. */
 	if (has_flag(command, NO_DATA_OUT) || (has_flag(command, UNMAP) && !command->bytes_out))
 		return expect_exactly(command, 0);
@@ -287,7 +286,7 @@ enum scsi_next scsi_write_same(struct scsi_command *command, const struct scsi_u
 
 	if (command->step)
 		return next_piece(command, bdev, BDEV_WRITE, blocks);
-	if (!blocks || !command->length ||
+	if (!command->length ||
 	    memcmp(command->iov->iov_base, memory_zeroes(), command->length) == 0) {
 		bool unmaps = has_flag(command, UNMAP) && scsi_unmap_gives_zeroes(bdev);
 

@@ -77,8 +77,10 @@ static uint32_t blocks_per_physical(const struct bdev *bdev)
 static size_t block_limits(uint8_t *page, const struct scsi_command *command,
 			   const struct scsi_unit *unit)
 {
+	enum { WRITE_SAME_NEEDS_A_COUNT = 0x01 };
 	const struct bdev *bdev = unit->claim.bdev;
 
+	page[4] = WRITE_SAME_NEEDS_A_COUNT;
 	page[5] = (uint8_t)scsi_compare_and_write_max_blocks(bdev);
 	store_be16(page + 6, (uint16_t)blocks_per_physical(bdev));
 	store_be32(page + 8, SCSI_MAX_TRANSFER_BYTES / bdev->block_size);
@@ -87,7 +89,7 @@ static size_t block_limits(uint8_t *page, const struct scsi_command *command,
 		store_be32(page + 24, UNMAP_MAX_DESCRIPTORS);
 		store_be32(page + 28, blocks_per_physical(bdev));
 	}
-	store_be64(page + 36, WRITE_SAME_MAX_BYTES / bdev->block_size);
+	store_be64(page + 36, scsi_write_same_max_blocks(bdev));
 	return 64;
 }
 

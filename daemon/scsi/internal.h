@@ -84,9 +84,11 @@ enum scsi_opcode {
 
 enum {
 	SERVICE_ACTION_MASK = 0x1f,
-	UNMAP_MAX_BLOCKS = 1 << 21,
+	UNMAP_MAX_BLOCKS = 1 << 20,
 	UNMAP_MAX_DESCRIPTORS = 256,
-	WRITE_SAME_MAX_BYTES = 256 * MIB,
+	/* For a command that brings no data for its range, so that it ends within a host's timeout.
+	 */
+	SWEEP_MAX_BYTES = 256 * MIB,
 };
 
 /* Which reservations of others keep a command out. */
@@ -127,6 +129,11 @@ static inline unsigned int scsi_cdb_length(uint8_t opcode)
 static inline uint32_t scsi_compare_and_write_max_blocks(const struct bdev *bdev)
 {
 	return MIN(SCSI_MAX_TRANSFER_BYTES / 2 / bdev->block_size, UINT8_MAX);
+}
+
+static inline uint32_t scsi_write_same_max_blocks(const struct bdev *bdev)
+{
+	return MIN(SWEEP_MAX_BYTES / bdev->block_size, UINT16_MAX);
 }
 
 static inline bool scsi_unmap_gives_zeroes(const struct bdev *bdev)

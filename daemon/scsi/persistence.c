@@ -109,7 +109,8 @@ static int adopt(struct scsi_unit *unit, const struct api_scsi_reservations *des
 	int rc = reservations_adopt(&table, &plain, error);
 	if (rc)
 		return rc;
-	if (!(unit->reservations = create(&table)))
+	unit->reservations = create(&table);
+	if (!unit->reservations)
 		return error_no_memory(error);
 	for (size_t i = 0; i < list->count; i++)
 		name_port(unit->reservations, registrants[i].hostid, list->items[i].initiator_port,

@@ -12,6 +12,7 @@ from bench.machine import file_system
 from bench.rig import BenchError
 from support import load
 from support.daemon import Daemon, Export, free_port, tcp_address
+from support.iscsi import Target
 
 BLOCK_BYTES = 4096
 DEVICE_MIB = 512
@@ -23,6 +24,7 @@ class Device:
     module: Literal["null", "malloc", "aio", "uring"]
     medium: Literal["tmpfs", "disk"] | None = None
     tls: bool = False
+    iscsi: bool = False
 
     def __str__(self) -> str:
         if self.medium:
@@ -59,6 +61,9 @@ class Device:
 
     def serve(self, daemon: Daemon, file: str | None = None) -> Export:
         self.create(daemon, self.module, file)
+        if self.iscsi:
+            target = Target(daemon, self.module)
+            return load.IscsiExport(target.name, target.address[1], 0)
         export = daemon.export(self.module, allow_any_host=not self.tls)
         if not self.tls:
             return export
@@ -73,6 +78,8 @@ class Device:
 NULL = Device("null")
 RAM = Device("malloc")
 SECURE_RAM = Device("malloc", tls=True)
+ISCSI_NULL = Device("null", iscsi=True)
+ISCSI_RAM = Device("malloc", iscsi=True)
 FILES = [
     Device("aio", "tmpfs"),
     Device("uring", "tmpfs"),

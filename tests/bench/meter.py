@@ -5,11 +5,12 @@ import json
 import os
 import signal
 import time
+from collections.abc import Sized
 from dataclasses import dataclass
 
 from bench.rig import BenchError, Rig
 from support.daemon import Daemon, Export
-from support.load import Figures
+from support.load import Figures, IscsiExport
 from support.waiting import wait_until
 
 _libc = ctypes.CDLL(None)
@@ -77,8 +78,10 @@ def run_load(rig: Rig, daemon: Daemon, export: Export, options: str, seconds: fl
 
 def wait_for_hang_ups(daemon: Daemon, export: Export) -> None:
     """So that one run's closing is not the next one's work."""
-    wait_until(
-        lambda: not daemon.rpc.nvmf_subsystem_get_controllers(nqn=export.nqn),
-        "the daemon to close its connections",
-        interval=0.005,
-    )
+
+    def connections() -> Sized:
+        if isinstance(export, IscsiExport):
+            return daemon.rpc.iscsi_get_connections()
+        return daemon.rpc.nvmf_subsystem_get_controllers(nqn=export.nqn)
+
+    wait_until(lambda: not connections(), "the daemon to close its connections", interval=0.005)

@@ -32,7 +32,7 @@ METHOD = f"""\
 - **Cores.** The daemon starts confined to one core, with its default settings. The load generator,
   `tests/tools/nvme-load.c`, runs on another and connects over loopback, so no network card takes
   part. Devices hold {DEVICE_MIB} MiB and are accessed at random. Both daemons serve the same file,
-  which has no holes.
+  which has no holes. The iSCSI rows use `tests/tools/iscsi-load.c`, with the same options.
 - **Turns.** After a warm-up, each round runs the workload once on each daemon while the other is
   stopped. The order reverses from one round to the next.
 - **Figures** are medians over the rounds. A **ratio** is taken within each round, and is shown as

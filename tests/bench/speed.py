@@ -62,7 +62,8 @@ def targets_serving(
             targets.append(target)
             if device.module == RAM.module:
                 # Memory that was never written may read faster than it should.
-                target.run(rig, f"{LARGE} -M 0 {'-T' * device.tls}", 4 * rig.seconds)
+                shape = "-o 8192" if device.iscsi else f"{LARGE} {'-T' * device.tls}"
+                target.run(rig, f"{shape} -M 0", 4 * rig.seconds)
         yield targets
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.devices import FILES, NULL, RAM, SECURE_RAM, Device
+from bench.devices import FILES, ISCSI_NULL, ISCSI_RAM, NULL, RAM, SECURE_RAM, Device
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Row:
 
     device: Device
     load: str
-    options: str  # of nvme-load
+    options: str  # of nvme-load, or iscsi-load
     aim: float | None = None  # as a ratio to SPDK
     figure: Figure = IOPS
 
@@ -75,6 +75,14 @@ TLS = [
     ),
     Row(SECURE_RAM, "4 KiB read at depth 1 over TLS, median", "-q 1 -T", 1.0, MEDIAN),
 ]
+# SPDK's window is 64 commands.
+ISCSI = [
+    Row(ISCSI_NULL, "4 KiB read over iSCSI", "-c 4 -q 64", 1.3),
+    Row(ISCSI_RAM, "4 KiB read over iSCSI", "-c 4 -q 64", 1.3),
+    Row(ISCSI_RAM, "4 KiB write over iSCSI", "-c 4 -q 64 -M 0"),
+    Row(ISCSI_RAM, "128 KiB read over iSCSI", LARGE),
+    Row(ISCSI_RAM, "4 KiB read at depth 1 over iSCSI", "-q 1"),
+]
 FILE_LOADS = {f"4 KiB {name}": f"-c 4 -q 32 {mix}" for name, mix in READ_AND_WRITE.items()}
 DISK_LOADS = {
     **FILE_LOADS,
@@ -92,5 +100,6 @@ SECTIONS = [
     Section("latency", LATENCY),
     Section("digests", DIGESTS),
     Section("tls", TLS),
+    Section("iscsi", ISCSI),
     Section("files", FILE_DEVICES),
 ]

@@ -27,7 +27,7 @@ void link_close(struct link *link)
 	*link = (struct link){0};
 }
 
-static void drain(struct link *link)
+void link_drain(struct link *link)
 {
 	while (link->open) {
 		int waiting = 0;
@@ -61,7 +61,7 @@ void link_send_await(struct link *link, const void *bytes, size_t count)
 
 		bool is_full = errno == EAGAIN || errno == EINTR;
 		fuzz_settle_await();
-		drain(link);
+		link_drain(link);
 		if (!is_full)
 			hang_up(link);
 	}
@@ -92,7 +92,7 @@ bool link_receive(struct link *link, struct pdu *pdu)
 {
 	const struct pdu_header *header = &pdu->header;
 
-	drain(link);
+	link_drain(link);
 	if (link->received_bytes - link->used_bytes < sizeof(*header))
 		return false;
 

@@ -36,6 +36,8 @@ void link_close(struct link *link);
 
 /* Closes the link if the other end has. Does not wait for that end to act on the bytes. */
 void link_send_await(struct link *link, const void *bytes, size_t count);
+/* Adds all that has come to `received`. */
+void link_drain(struct link *link);
 /* Frames the PDU, and sends it. */
 void link_send_pdu_await(struct link *link, const struct pdu *pdu, size_t data_bytes);
 /* Takes the next PDU that has come whole, if any. One that is malformed is a finding. */

@@ -1,9 +1,10 @@
-"""Runs the load generator, tests/tools/nvme-load.c."""
+"""Runs the load generators, tests/tools/nvme-load.c and iscsi-load.c."""
 
 import json
 import os
 import signal
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,22 +13,29 @@ from support.children import die_with_parent
 from support.daemon import Export
 from support.keys import Key
 
-SOURCE = ROOT / "tests" / "tools" / "nvme-load.c"
+TOOLS = ROOT / "tests" / "tools"
+LIBRARIES = ["-lisal", "-lssl", "-lcrypto"]
 HOST_NQN = "nqn.2014-08.org.nvmexpress:uuid:01000000-0000-0000-0000-000000000000"
 TLS_KEY = Key("NVMeTLSkey-1", 0, b"k" * 32)
 
 Figures = dict[str, Any]
 
 
-def compile_load_generator(folder: Path) -> Path:
-    program = folder / "nvme-load"
-    changed = max(source.stat().st_mtime for source in SOURCE.parent.glob("nvme-load*"))
+@dataclass(frozen=True)
+class IscsiExport(Export):
+    """Its `nqn` is the target's name, and its `nsid` the LUN."""
+
+
+def compile_load_generator(folder: Path, name: str = "nvme-load") -> Path:
+    program, source = folder / name, TOOLS / f"{name}.c"
+    changed = max(each.stat().st_mtime for each in TOOLS.glob(f"{name}*"))
     if not program.exists() or program.stat().st_mtime < changed:
         # Another test run may be using the program, so it is replaced in one step.
-        fresh = folder / f"nvme-load.{os.getpid()}"
+        fresh = folder / f"{name}.{os.getpid()}"
         flags = ["-D_GNU_SOURCE", "-O2", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Werror"]
         subprocess.run(
-            ["cc", *flags, "-o", fresh, SOURCE, "-lisal", "-lssl", "-lcrypto"], check=True
+            ["cc", *flags, "-Wno-missing-field-initializers", "-o", fresh, source, *LIBRARIES],
+            check=True,
         )
         fresh.replace(program)
     return program
@@ -104,7 +112,10 @@ class LoadGenerator:
 
     def start(self, export: Export, *options: object) -> Load:
         target = ["-n", export.nqn, "-p", export.port, "-N", export.nsid]
-        arguments = [self.program, *target, "-a", "-t", 0.5, *options]
+        program = self.program
+        if isinstance(export, IscsiExport):
+            program = compile_load_generator(program.parent, "iscsi-load")
+        arguments = [program, *target, "-a", "-t", 0.5, *options]
         self._loads.append(Load([str(argument) for argument in arguments], self._core))
         return self._loads[-1]
 

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "core/stream.h"
 #include "transports/iscsi/session.h"
 
 enum { TURN_BYTES = 256 * KIB, STASH_BYTES = sizeof(((struct iscsi_receiver *)NULL)->stash) };
@@ -53,10 +54,12 @@ static struct iscsi_task *admit(struct iscsi_session *session, const struct iscs
 		return NULL;
 	if (is_in_window)
 		session->exp_cmd_sn = cmd_sn + 1;
-	else if (session->spares_free <= 1)
+	if (UNLIKELY(!is_in_window && session->spares_free <= 1)) {
+		stream_settle();
 		iscsi_flush(session);
-	if (UNLIKELY(session->is_closed))
-		return NULL;
+		if (session->is_closed)
+			return NULL;
+	}
 	/* The last is kept for this. */
 	if (UNLIKELY(!is_in_window && session->spares_free <= 1)) {
 		iscsi_connection_fail(session, header, ISCSI_TOO_MANY_IMMEDIATE,

@@ -71,7 +71,10 @@ class Login:
         assert self.step(SECURITY, names | {"AuthMethod": "CHAP"})["AuthMethod"] == "CHAP"
         asked = self.step(SECURITY, {"CHAP_A": chap.algorithm})
         challenge = bytes.fromhex(asked["CHAP_C"][2:])
-        return {"CHAP_N": chap.user, "CHAP_R": chap.response(asked["CHAP_I"], chap.secret, challenge)}
+        return {
+            "CHAP_N": chap.user,
+            "CHAP_R": chap.response(asked["CHAP_I"], chap.secret, challenge),
+        }
 
     def authenticate(self, names, chap):
         if not chap:

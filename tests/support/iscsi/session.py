@@ -9,7 +9,9 @@ from support.iscsi.login import FULL_FEATURE, INITIATOR, OPERATIONAL, Login
 from support.iscsi.pdu import FINAL, IMMEDIATE, NO_TAG, Connection, Opcode, Pdu, words
 
 SIMPLE, ORDERED, HEAD_OF_QUEUE = 1, 2, 3
-ABORT_TASK, ABORT_TASK_SET, CLEAR_ACA, CLEAR_TASK_SET, UNIT_RESET, WARM_RESET, COLD_RESET = range(1, 8)
+ABORT_TASK, ABORT_TASK_SET, CLEAR_ACA, CLEAR_TASK_SET, UNIT_RESET, WARM_RESET, COLD_RESET = range(
+    1, 8
+)
 OFFERS = {
     "HeaderDigest": "None",
     "DataDigest": "None",
@@ -61,8 +63,21 @@ def lun_to_wire(lun):
 class Session:
     """Logs in at once; with no target's name, for discovery. Keywords in capitals are offers."""
 
-    def __init__(self, address, target=None, *, name=INITIATOR, chap=None, source=None,
-                 receive_buffer=None, isid=None, tsih=0, cid=0, cmd_sn=1, **offers):
+    def __init__(
+        self,
+        address,
+        target=None,
+        *,
+        name=INITIATOR,
+        chap=None,
+        source=None,
+        receive_buffer=None,
+        isid=None,
+        tsih=0,
+        cid=0,
+        cmd_sn=1,
+        **offers,
+    ):
         self.connection = Connection(address, source, receive_buffer)
         self.offers, self.isid = OFFERS | offers, isid or next(ISIDS)
         names = {"InitiatorName": name, "SessionType": "Normal" if target else "Discovery"}
@@ -92,8 +107,15 @@ class Session:
     def data_out(self, task, start, end, transfer_tag=NO_TAG, segment=None):
         segment = segment or int(self.agreed["MaxRecvDataSegmentLength"])
         return [
-            Pdu(Opcode.DATA_OUT, FINAL * (at + segment >= end), lun=task.command.lun, tag=task.command.tag,
-                transfer_tag=transfer_tag, tail=words(0, number, at), data=task.out[at : min(at + segment, end)])
+            Pdu(
+                Opcode.DATA_OUT,
+                FINAL * (at + segment >= end),
+                lun=task.command.lun,
+                tag=task.command.tag,
+                transfer_tag=transfer_tag,
+                tail=words(0, number, at),
+                data=task.out[at : min(at + segment, end)],
+            )
             for number, at in enumerate(range(start, end, segment))
         ]
 
