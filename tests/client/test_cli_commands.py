@@ -9,6 +9,7 @@ import time
 
 import pytest
 from client_support import METHODS, REPOSITORY, dry_run_requests
+from mock_daemon import Refusal
 
 from basalt.cli.options import OWN_COMMANDS
 from generator.cli_model import example_line
@@ -65,6 +66,32 @@ def test_the_classic_six_lines(cli, mock):
         ("bdev_malloc_delete -f 'a: b/c'", {"name": "a: b/c", "force": True}),
         ("bdev_malloc_delete -- -odd", {"name": "-odd"}),
         ("log_set_level debug", {"level": "DEBUG"}),
+        (
+            "iscsi_create_portal_group 1 '[::1]:3260  *:3261'",
+            {
+                "tag": 1,
+                "portals": [{"host": "[::1]", "port": "3260"}, {"host": "*", "port": "3261"}],
+            },
+        ),
+        (
+            "iscsi_create_initiator_group 1 'iqn.a:b, !iqn.a:c' ''",
+            {"tag": 1, "initiators": ["iqn.a:b", "!iqn.a:c"], "netmasks": []},
+        ),
+        (
+            "iscsi_create_target_node t a 'a:b:0x10' '' 8",
+            {"name": "t", "alias_name": "a", "pg_ig_maps": [], "queue_depth": 8}
+            | {"luns": [{"bdev_name": "a:b", "lun_id": 16}]},
+        ),
+        (
+            "iscsi_create_auth_group 1 -c 'user:iqn.a:b secret:c:d, user:e secret_file:/f'",
+            {"tag": 1}
+            | {
+                "secrets": [
+                    {"user": "iqn.a:b", "secret": "c:d"},
+                    {"user": "e", "secret_file": "/f"},
+                ]
+            },
+        ),
     ],
 )
 def test_spellings_beyond_spdk_26(cli, mock, line, params):
@@ -90,12 +117,31 @@ def test_spellings_beyond_spdk_26(cli, mock, line, params):
         ("nvmf_subsystem_allow_any_host n", "is required"),
         ("nvmf_subsystem_allow_any_host n -e -d", "not allowed with"),
         ("-t 0 spdk_get_version", '"0" is not a number of seconds'),
+        ("iscsi_create_portal_group 1 192.0.2.1", "is not a pair such as 192.0.2.1:3260"),
+        ("iscsi_create_target_node t a Malloc0 1:1 8", "is not a pair such as Malloc0:0"),
+        ("iscsi_create_target_node t a Malloc0:0 1:x 8", '"x" is not a whole number'),
+        ("iscsi_create_auth_group 1 -c 'user:a b'", 'write each as "user:NAME secret:TEXT"'),
     ],
 )
 def test_mistake_is_explained_and_nothing_is_sent(cli, mock, line, message):
     status, out, err = cli(line)
     assert (status, out, mock.calls) == (2, "", [])
     assert message in err
+
+
+@pytest.mark.parametrize("mode", ["", "-v", "-b", "--server"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "iscsi_auth_group_add_secret 1 -u a -s 'open \" sesame' -m b --msecret=sesame2",
+        "iscsi_create_auth_group 1 -c 'user:a secret:sesame muser:b msecret:sesame2'",
+        "iscsi_create_auth_group 1 -c user:a secret:sesame",
+    ],
+)
+def test_a_failure_shows_no_chap_secret(cli, mock, mode, line):
+    mock.results[line.split()[0]] = Refusal(-32602, "Invalid parameters")
+    shown = "".join(cli(mode, line)[1:])
+    assert "***" in shown and "sesame" not in shown
 
 
 def test_global_and_subcommand_flags_do_not_mix(cli, start_mock):

@@ -42,6 +42,10 @@ LINES = [
     "nvmf_subsystem_allow_any_host nqn.a --no-allow-any-host",
     f"nvmf_discovery_add_referral {ADDRESS} -n discovery -k",
     f"nvmf_discovery_remove_referral {ADDRESS} -n discovery",
+    "iscsi_create_auth_group 1 -c 'user:a secret:b,user:d secret:e muser:f msecret:g'",
+    "iscsi_create_portal_group 1 '127.0.0.1:3260 127.0.0.2:3261' -p",
+    "iscsi_create_initiator_group 1 'iqn.a:b !iqn.a:c' '127.0.0.0/8 [::1]/128'",
+    "iscsi_create_target_node disk 'A disk' 'Malloc0:0 pool/db:3' '1:2 3:4' 64 -r -g 1",
 ]
 # For flags whose value SPDK's client checks.
 VALUES = {
@@ -49,6 +53,7 @@ VALUES = {
     "masked_fuses": "fcws",
     "admin_cmd_passthru": "sanitize",
     "dif_type": "1 --md-size 8",
+    "secrets": "'user:a secret:b'",
 }
 # Left out, these are on in Basalt, while SPDK's client sends false.
 ON_BY_DEFAULT = {("bdev_aio_create", "fallocate")}
@@ -56,8 +61,14 @@ ON_BY_DEFAULT = {("bdev_aio_create", "fallocate")}
 OFF_WHEN_LEFT_OUT = {"no_srq", "no_auto_visible", "secure_channel"}
 # SPDK's client always sends these, which Basalt does not use.
 ALWAYS_SENT = {("bdev_nvme_set_options", "delay_cmd_submit")}
-# SPDK's client requires these, in whose place Basalt also takes --size.
-REQUIRED_BY_SPDK = {"size_in_mib"}
+# Left out, these stay as they are, while SPDK's client sends false or an empty list.
+LEFT_ALONE = {
+    "iscsi_set_options": ["disable_chap", "require_chap", "mutual_chap", "immediate_data"],
+    "iscsi_initiator_group_add_initiators": ["initiators", "netmasks"],
+    "iscsi_initiator_group_remove_initiators": ["initiators", "netmasks"],
+}
+# SPDK's client requires these, in whose place Basalt also takes --size and --secret-file.
+REQUIRED_BY_SPDK = {"size_in_mib", "secret"}
 
 
 @pytest.fixture
@@ -106,6 +117,9 @@ def assert_same_requests(cli, spdk, lines):
         for name, key in ALWAYS_SENT:
             if name == method.name and expected["params"][key]:
                 del expected["params"][key]
+        for key in LEFT_ALONE.get(method.name, []):
+            if key not in actual["params"] and not expected["params"][key]:
+                del expected["params"][key]
         assert actual["method"] == method.name, line
         assert effective(method.params, actual["params"]) == effective(
             method.params, expected["params"]
@@ -132,7 +146,8 @@ def shortest_line(method, leaving_out=None):
     )
     words = [shlex.join(shlex.split(example_line(method))[: 1 + count])]
     for each in every:
-        if each.required and each.flags and each != leaving_out:
+        is_required = each.required or (not each.positional and each.field.name in REQUIRED_BY_SPDK)
+        if is_required and each.flags and each != leaving_out:
             # A bool's first flags are old spellings, which SPDK has dropped.
             words.append(words_for(each, each.flags[-1 if each.kind == "bool" else 0]))
     return " ".join(words)

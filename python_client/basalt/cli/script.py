@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import io
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -16,13 +17,16 @@ from .output import print_request, print_result, report
 from .session import Session
 from .usage import HelpShown, UsageError
 
+# A CHAP secret may follow any spelling of its flag, so all that follows the tag is hidden.
+SECRET_ARGUMENTS = re.compile(r"(iscsi_(?:create_auth_group|auth_group_\w+_secret)(?: +\d+)?) .*")
+
 
 def run_in_turn(session: Session) -> int:
     """Stops at the first failure."""
     outer = session.options
     history: list[str] = []
     for where, line in _lines():
-        history.append(hide_passwords(line))
+        history.append(SECRET_ARGUMENTS.sub(r"\1 ***", hide_passwords(line)))
         try:
             _run_line(session, outer, line)
         except BasaltError as error:
