@@ -48,6 +48,11 @@ def delete_everything(rpc):
         rpc.nvmf_subsystem_remove_listener(nqn=discovery["nqn"], listen_address=address)
     for referral in rpc.nvmf_discovery_get_referrals():
         rpc.nvmf_discovery_remove_referral(address=referral["address"], subnqn=referral["subnqn"])
+    for node in rpc.iscsi_get_target_nodes():
+        rpc.iscsi_delete_target_node(name=node["name"])
+    for kind in ("portal", "initiator", "auth"):
+        for group in rpc.call(f"iscsi_get_{kind}_groups"):
+            rpc.call(f"iscsi_delete_{kind}_group", {"tag": group["tag"]})
     for call in reversed(rpc.framework_get_config(name="bdev")):
         if call["method"].endswith("_create"):
             name = call["params"].get("name") or "EE_" + call["params"]["base_name"]

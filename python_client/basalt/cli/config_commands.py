@@ -1,15 +1,17 @@
 """save_config, load_config, and their forms for one section."""
 
 import argparse
+import posixpath
 from typing import Any
 
 from ..declared import spdk_ports
 from ..declared.entries import FOREIGN_TUNING, Entry
 from ..declared.errors import ConfigError
+from ..declared.kinds import chap
 from ..errors import RpcError
 from ..keys import named_by
 from . import config_file, values
-from .display import printable
+from .display import counted, printable
 from .options import CONFIG_COMMANDS
 from .output import print_json, print_request, warn
 from .session import Session
@@ -50,11 +52,20 @@ def save_config(session: Session, words: list[str]) -> None:
             f'note: key "{printable(name)}" is named but has been removed, so this cannot be '
             "loaded until a key of that name is added"
         )
+    if files := [file for call in _calls(sections) for file in chap.daemons_files(call["params"])]:
+        warn(
+            f"note: this names {counted(len(files), 'CHAP secret')} that the daemon wrote to "
+            f"{printable(posixpath.dirname(files[0]))}, and removes with the user; copy that too"
+        )
+
+
+def _calls(sections: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"params": {}} | call for section in sections for call in section["config"] or []]
 
 
 def _absent_keys(sections: list[dict[str, Any]]) -> list[str]:
-    calls = [call for section in sections for call in section["config"] or []]
-    named = {name for call in calls for name in named_by(call.get("params", {})).values()}
+    calls = _calls(sections)
+    named = {name for call in calls for name in named_by(call["params"]).values()}
     added = {call["params"]["name"] for call in calls if call["method"] == "keyring_file_add_key"}
     return sorted(named - added)
 

@@ -3,7 +3,7 @@
 Values leave out the objects that only group them, so namespace.nsid is "nsid".
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from ..connection import Params
@@ -17,7 +17,8 @@ Signature = Mapping[str, Parameter]
 
 # An empty text for one of these declares that there is none, and becomes None.
 CLEARABLE = {*ROLES, "ptpl_file"}
-WHOLE = {"reservations"}  # objects that are one value
+WHOLE = {"reservations", "discovery_auth"}  # objects that are one value
+MAY_BE_EMPTY = {"alias_name"}
 
 
 class Daemon(Protocol):
@@ -37,30 +38,44 @@ def call(method: str, values: Values) -> Call:
 def _nest(signature: Signature, values: Values) -> dict[str, Any]:
     params = {}
     for name, parameter in signature.items():
-        is_group = parameter.members and name not in WHOLE
-        value = _nest(parameter.members, values) or None if is_group else values.get(name)
+        members = _grouped(name, parameter)
+        value = _nest(members, values) or None if members else values.get(name)
         if value is not None:
             params[name] = value
     return params
 
 
+def _grouped(name: str, parameter: Parameter) -> Signature:
+    return {} if name in WHOLE else parameter.members
+
+
 def parameters_of(method: str) -> Iterator[tuple[str, Parameter]]:
     """By the names that its values have."""
     for name, parameter in METHODS[method].items():
-        yield from parameter.members.items() or [(name, parameter)]
+        yield from _grouped(name, parameter).items() or [(name, parameter)]
 
 
 def described_values(params: Mapping[str, Any]) -> Values:
     """Of a call that the daemon wrote. It may be newer than this client, so nothing is checked."""
     values: Values = {}
     for name, value in params.items():
-        values.update(value if isinstance(value, dict) else {name: value})
+        values.update(value if isinstance(value, dict) and name not in WHOLE else {name: value})
     return values
 
 
 def checked_values(method: str, params: Mapping[str, Any]) -> Values:
     """Of a call that a person wrote. Drops what has no effect."""
     return _check(METHODS[method], params, "params")
+
+
+def checked_items(signature: Signature, items: Iterable[object], path: str) -> list[Values]:
+    """Of a list of objects, whose members no method's signature gives."""
+    checked = []
+    for index, item in enumerate(items):
+        if not isinstance(item, dict):
+            raise ConfigError(f"{path}[{index}] must be an object, with {', '.join(signature)}")
+        checked.append(_check(signature, item, f"{path}[{index}]"))
+    return checked
 
 
 def _check(signature: Signature, params: Mapping[str, Any], path: str) -> Values:
@@ -77,9 +92,11 @@ def _check(signature: Signature, params: Mapping[str, Any], path: str) -> Values
         value = parameter.convert(f"{path}.{name}", value)
         if parameter.must_be_off and value:
             raise ConfigError(f"{path}.{name} is set, but {parameter.must_be_off}; leave it out")
-        if value == "" and parameter.required:
+        if name in MAY_BE_EMPTY:
+            values[name] = value
+        elif value == "" and parameter.required:
             raise ConfigError(f"{path}.{name} is empty; give it a value")
-        if value == "" and name in CLEARABLE:
+        elif value == "" and name in CLEARABLE:
             values[name] = None
         elif value not in (None, "") and not (parameter.unused or parameter.must_be_off):
             values[name] = value
@@ -110,5 +127,8 @@ def _unalias(signature: Signature, key: str, path: str) -> str:
             raise ConfigError(f'{path} has "{key}", which belongs inside "{name}"')
     # In YAML, "psk:KEY" with no space is all one key.
     word, colon, _ = str(key).partition(":")
+    if "secret" in signature and word not in signature and not hint(word, signature):
+        # It may be the rest of a secret that has a comma.
+        raise ConfigError(f"{path} has an unknown key; remove it, or put the secret in quotes")
     cure = "; put a space after the colon" if colon else hint(word, signature) or "; remove it"
     raise ConfigError(f'{path} has the unknown key "{word}"{cure}')

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
+from ..keys import CHAP_SECRETS
 from .calls import Call, Values
 from .kinds import bdevs, volumes
 from .setting import Setting
@@ -29,7 +30,7 @@ class Change:
     unseen: bool = False  # it may be found on its device, once that is open
     early: bool = False  # it is made before its base, and waits for that
     first: bool = False  # it is made before the removals
-    last: bool = False  # it is removed after the additions
+    last: bool = False  # it is removed, or else made, after the other additions
     renewed: bool = False  # what replaces it serves other data
 
     @property
@@ -47,7 +48,9 @@ class Change:
             return ", ".join(shown_values(self.setting))
         before, after = _labelled(self.old), _labelled(self.setting)
         parts = [
-            f"{name} {_shown(before.get(name))} -> {_shown(after.get(name))}"
+            "another secret"
+            if name in CHAP_SECRETS
+            else f"{name} {_shown(before.get(name))} -> {_shown(after.get(name))}"
             for name in after
             if name in self.differences
         ]
@@ -80,10 +83,11 @@ def shown_values(setting: Setting) -> list[str]:
     """The values that its key does not show."""
     named = {"name", "nqn", "host", "nsid", "trtype", "traddr", "trsvcid", "base", "impl_name"}
     named |= {"base_bdev", "lvs_name", "lvol_name", "reservations"}
+    named |= {"tag", "user", "list", "member", "lun_id", "pg_tag", "ig_tag"}
     if setting.kind is volumes.VOLUME:
         named |= volumes.OBSERVED
     return [
-        f"{name} {_shown(value)}"
+        f"{name} {'(hidden)' if name in CHAP_SECRETS else _shown(value)}"
         for name, value in _labelled(setting).items()
         if name not in named and value not in (None, {})
     ]

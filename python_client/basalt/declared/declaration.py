@@ -4,31 +4,37 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
+from . import iscsi_spelling
 from .calls import checked_values
 from .entries import FOREIGN_TUNING, Entry
 from .errors import ConfigError, hint, located
 from .folding import Statement, amends, fold, setting_of
-from .kinds import AMENDMENTS, INERT, KINDS, bdevs, controllers, target, volumes
-from .setting import Setting, Settings
+from .kinds import AMENDMENTS, INERT, KINDS, bdevs, controllers, iscsi, target, volumes
+from .setting import Kind, Setting, Settings
 from .signatures import ALIASES, METHODS
 from .snapshot import Snapshot
+from .splitting import DISCOVERY_AUTH, split
+
+DECLARING = {*KINDS, *AMENDMENTS, *INERT, DISCOVERY_AUTH}
 
 
-def statement_of(entry: Entry) -> Statement:
+def statements_of(entry: Entry) -> list[Statement]:
     method = ALIASES.get(entry.method, entry.method)
     if method not in METHODS:
         raise ConfigError(f'{entry.where}: there is no method "{method}"{hint(method, METHODS)}')
-    if method not in KINDS and method not in AMENDMENTS and method not in INERT:
+    if method not in DECLARING:
         raise ConfigError(
             f"{entry.where}: {method} is an action, and declares nothing; "
             "take it out, and call it with rpc.py"
         )
     with located(f"{entry.where}: {method}"):
-        return Statement(entry.where, method, checked_values(method, entry.params or {}))
+        return split(Statement(entry.where, method, checked_values(method, entry.params or {})))
 
 
 def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: bool) -> Settings:
-    statements = [statement_of(entry) for entry in entries if entry.method not in FOREIGN_TUNING]
+    own = (entry for entry in entries if entry.method not in FOREIGN_TUNING)
+    statements = [statement for entry in own for statement in statements_of(entry)]
+    _name_targets(statements, actual)
     making = [each for each in statements if each.method not in INERT and not amends(each)]
     _name_ram_disks(making, actual)
     _name_stores(making, actual)
@@ -39,6 +45,7 @@ def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: boo
     }
     made = [setting_of(statement, names) for statement in making]
     _number_namespaces([each for each in made if each.kind is target.NAMESPACE], made, actual)
+    _number_disks(iscsi.LUN, "name", "lun_id", made, actual)
     settings = fold(made, filter(amends, statements))
     for setting in settings.values():
         setting.tacit = setting.kind.is_void(setting.values)
@@ -65,9 +72,20 @@ def _name_stores(statements: list[Statement], actual: Snapshot) -> None:
             values["lvs_name"] = names[values.pop("uuid")]
 
 
-def _count_parts(split: Setting, actual: Snapshot) -> None:
+def _name_targets(statements: list[Statement], actual: Snapshot) -> None:
+    node_base = actual.settings[iscsi.OPTIONS.title].values["node_base"]
+    for _, method, values in statements:
+        if method == iscsi.OPTIONS.method:
+            node_base = values.get("node_base", node_base)
+    for where, method, values in statements:
+        if method.startswith("iscsi_") and "name" in values:
+            with located(where):
+                values["name"] = iscsi_spelling.full_name(values["name"], node_base)
+
+
+def _count_parts(parts: Setting, actual: Snapshot) -> None:
     """Given their size in MiB, the daemon makes only as many as fit."""
-    values, old = split.values, actual.settings.get(split.key)
+    values, old = parts.values, actual.settings.get(parts.key)
     if old and "split_size_mb" in values and (base := actual.bdevs.get(values["base_bdev"])):
         fitting = base["num_blocks"] * base["block_size"] // values["split_bytes"]
         if min(values["split_count"], fitting) == old.values["split_count"]:
@@ -99,6 +117,25 @@ def _number_namespaces(declared: list[Setting], made: list[Setting], actual: Sna
         for values in namespaces:
             nsid = present[nqn].pop(values["bdev_name"], None)
             values["nsid"] = next(free) if nsid is None or nsid in given[nqn] else nsid
+
+
+def _number_disks(
+    kind: Kind, home: str, number: str, made: list[Setting], actual: Snapshot
+) -> None:
+    """As namespaces are, but from 0, and -1 stands for none. home and number name two values."""
+    given: dict[str, set[int]] = defaultdict(set)
+    present: dict[str, dict[str, int]] = defaultdict(dict)
+    declared = [each.values for each in made if each.kind is kind]
+    for values in (each.values for each in actual.settings.values() if each.kind is kind):
+        present[values[home]][values["bdev_name"]] = values[number]
+    for values in declared:
+        given[values[home]].add(values.setdefault(number, -1))
+    for values in (each for each in declared if each[number] < 0):
+        taken, there = given[values[home]], present[values[home]]
+        free = (each for each in itertools.count() if each not in there.values())
+        choices = itertools.chain([there.get(values["bdev_name"], -1)], free)
+        values[number] = next(each for each in choices if each not in taken)
+        taken.add(values[number])
 
 
 def _spread_policies(settings: Settings, actual: Snapshot, resets: bool) -> None:

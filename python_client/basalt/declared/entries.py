@@ -14,7 +14,6 @@ FOREIGN_TUNING = {
     "bdev_raid_set_options",
     "framework_set_scheduler",
     "fsdev_set_opts",
-    "iscsi_set_options",
     "nvmf_set_crdt",
     "sock_set_default_impl",
 }

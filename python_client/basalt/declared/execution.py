@@ -12,7 +12,7 @@ from .calls import Call, Daemon
 from .changes import Action, Change, Plan
 from .errors import ConfigError, Unfinished
 from .finding import Finder, Outcome
-from .kinds import bdevs, keys, target, volumes
+from .kinds import bdevs, keys, volumes
 from .setting import Setting
 
 REFUSALS_SHOWN = 10
@@ -40,7 +40,7 @@ def carry_out(daemon: Daemon, plan: Plan) -> Outcome:
             _make(daemon, change.calls)
             made.append(change)
         for change in plan.removals:
-            if _supersedes(change) or change.last:
+            if _supersedes(change) or (change.last and not change.new):
                 continue
             _make(daemon, _removal(change))
             if change.new:
@@ -51,12 +51,15 @@ def carry_out(daemon: Daemon, plan: Plan) -> Outcome:
             _make(daemon, change.calls)
             owed.pop(change, None)
             made.append(change)
-        for change in (each for each in plan.additions if not each.first):
+        for change in (each for each in plan.changes if (each.new and not each.first) or each.last):
+            if not change.new:
+                _make(daemon, _removal(change))
+                made.append(change)
+                continue
             if change.early:
                 _insist_on_arrival(daemon, change)
                 continue
-            # A missing namespace keeps its ID even from its successor.
-            if _supersedes(change) and (change.cause or change.setting.kind is target.NAMESPACE):
+            if _supersedes(change) and (change.cause or change.setting.kind.keeps_place):
                 _clear_the_way(daemon, change)
             calls = finder.calls_for(change)
             if _renews_key(change):
@@ -64,9 +67,6 @@ def carry_out(daemon: Daemon, plan: Plan) -> Outcome:
                 owed[change], calls = None, calls[1:]
             _make(daemon, calls)
             owed.pop(change, None)
-            made.append(change)
-        for change in (each for each in plan.removals if each.last):
-            _make(daemon, _removal(change))
             made.append(change)
     except BasaltError as error:
         # A daemon that does not answer may still be at work on the call.

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..keys import SECRET
+from ..keys import CHAP_SECRETS, SECRET
 from .errors import ConfigError
 
 TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -50,7 +50,9 @@ class Parameter(NamedTuple):
                 for choice in self.choices:
                     if choice.lower() == text.lower():
                         return choice
-        raise ConfigError(f"{name} must be {self._expected(value)}, not {self._shown(value)}")
+        is_secret = name.rpartition(".")[2] in (*CHAP_SECRETS, "secrets")
+        shown = "" if is_secret else f", not {self._shown(value)}"
+        raise ConfigError(f"{name} must be {self._expected(value)}{shown}")
 
     def _expected(self, value: object) -> str:
         zeroes = ", with no leading zero" if re.fullmatch(r"0\d+", str(value)) else ""

@@ -1,12 +1,13 @@
 """Decides what becomes of each setting. It calls nothing that changes the daemon."""
 
-from . import foresight, precautions, protection, review, spdk_ports
+from ..keys import CHAP_SECRETS
+from . import chap_review, foresight, precautions, protection, review, sessions, spdk_ports
 from .calls import Values
 from .changes import Action, Change, Plan
 from .declaration import declared_settings
 from .entries import FOREIGN_TUNING, Entry
 from .graph import Graph
-from .kinds import bdevs, controllers, keys, target, volumes
+from .kinds import bdevs, chap, controllers, keys, target, volumes
 from .scope import ADDING, Scope
 from .setting import Setting, Settings
 from .snapshot import Snapshot
@@ -50,6 +51,8 @@ class _Planner:
         precautions.arrange(plan, self._actual)
         review.check(plan, self._actual, after, self._scope)
         protection.check(plan, self._actual, after.settings, self._scope)
+        sessions.consider(plan, self._actual, after.settings, self._scope)
+        chap_review.check(plan, self._actual, after.settings, self._scope)
         return plan
 
     def _changes_to(self, settings: list[Setting]) -> list[Change]:
@@ -63,7 +66,8 @@ class _Planner:
     def _decide(self, old: Setting) -> None:
         """What it needs has been decided already."""
         lost = [need for need in old.kind.needs(old.values) if self._is_lost(need)]
-        new, pruned = self._wanted.get(old.key), self._scope.prunes(old)
+        new = self._wanted.get(old.key)
+        pruned = self._scope.prunes(old) or old.kind.owner(old.values) in self._wanted
         if isinstance(old.kind, volumes.Stored):
             self._decide_stored(old, old.kind, new, lost)
         elif new and not (new.tacit and lost):
@@ -79,7 +83,7 @@ class _Planner:
         elif lost and all(map(self._returns, lost)) and not self._is_needless(old):
             self._compare(old, Setting(old.kind, old.own_values), lost, declared=False)
         elif lost:
-            if old.kind.claims(old.values):
+            if old.kind.claims(old.values) or old.kind.owner(old.values) not in (None, lost[0]):
                 self._ask_consent(old, lost[0])
             self._remove(old, lost[0])
 
@@ -203,6 +207,8 @@ class _Planner:
             differences -= {"uuid", "nguid"} - old.values.keys()
         if kind is not old.kind:
             differences.add("kind")
+        if kind is chap.USER and not differences:
+            differences |= self._compare_secrets(old, new)
         rereads = kind is keys.KEY and self._scope.rereads
         if not differences and not lost and not rereads:
             return
@@ -244,6 +250,14 @@ class _Planner:
             renewed=old.key in self._renewed,
         )
 
+    def _compare_secrets(self, old: Setting, new: Setting) -> set[str]:
+        differs, fault = self._actual.secret(new)
+        if fault and any(map(new.values.get, CHAP_SECRETS)):
+            return {"secret"}  # which the review refuses
+        if fault and not old.missing:
+            self._plan.notes.append(f"{old.key} will be missing after a restart: {fault}")
+        return {"secret"} if differs else set()
+
     def _suits_fellows(self, old: Setting) -> bool:
         """A path's keys can be changed in place only for all paths of its controller at once."""
         if old.kind is not controllers.PATH:
@@ -257,8 +271,8 @@ class _Planner:
         return len({tuple(map(values.get, keys.DHCHAP)) for values in outcomes.values()}) <= 1
 
     def _reservations(self, old: Setting) -> Values:
-        """As a value of the call that makes a namespace again. A ptpl_file takes their place."""
-        if old.kind is not target.NAMESPACE or old.values.get("ptpl_file"):
+        """As a value of the call that makes a disk again. A ptpl_file takes their place."""
+        if not old.kind.reservable or old.values.get("ptpl_file"):
             return {}
         table = self._actual.reservations(old)
         return {"reservations": table} if table else {}
@@ -272,7 +286,7 @@ class _Planner:
         return any(map(self._is_renewed, lost))
 
     def _as_it_was(self, old: Setting) -> dict[str, object]:
-        if old.kind is not target.NAMESPACE:
+        if not old.kind.reservable:
             return old.own_values
         # By then, another disk may have its bdev's name.
         disk = {"bdev_uuid": self._actual.uuids.get(old.values["bdev_name"])}

@@ -11,7 +11,7 @@ from ..errors import RpcError
 from ..keys import named_by
 from .calls import Daemon
 from .changes import Action, Change, Plan
-from .kinds import keys, options, target
+from .kinds import chap, iscsi, keys, options, target
 from .setting import Setting
 from .snapshot import Snapshot
 
@@ -83,6 +83,8 @@ def _has_key(host: Setting | None) -> bool:
 def danger_of_undoing(daemon: Daemon, plan: Plan, made: list[Change], change: Change) -> str | None:
     """Why what a change has removed must not come back, now that some of the others are made."""
     old, new = change.old, change.new
+    if old and old.kind is iscsi.LUN and change.renewed:
+        return _newcomer_to(old, made)
     if not (old and new) or old.kind not in (target.NAMESPACE, target.LISTENER):
         return None
     nqn = old.values["nqn"]
@@ -96,6 +98,19 @@ def danger_of_undoing(daemon: Daemon, plan: Plan, made: list[Change], change: Ch
     for each in made:
         is_news = each.action is Action.ADD or each.differences
         if is_news and each.setting.values.get("nqn") == nqn and each.setting.kind not in unrelated:
+            return f"it was never meant to be there with the new {each.setting.key}"
+    return None
+
+
+def _newcomer_to(lun: Setting, made: list[Change]) -> str | None:
+    """A change that may let in an initiator who was meant to find other data at that LUN."""
+    for each in made:
+        kind, values = each.setting.kind, each.setting.values
+        is_own = kind in (iscsi.TARGET, iscsi.MAP) and (
+            iscsi.TARGET.key(values) == iscsi.TARGET.key(lun.values)
+        )
+        is_news = each.action is Action.ADD or each.differences
+        if is_news and (is_own or kind in (chap.USER, iscsi.MEMBER)):
             return f"it was never meant to be there with the new {each.setting.key}"
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..cli.display import counted, some
 from ..keys import KIND_NAMES, ROLES, named_by
 from .changes import Action, Change, Plan
-from .kinds import controllers, keys, target
+from .kinds import chap, controllers, keys, target
 from .scope import Scope
 from .setting import Setting, Settings
 from .snapshot import Snapshot
@@ -21,6 +21,7 @@ LOSSES = {
         "dhchap_ctrlr_key": "no longer has the subsystem prove itself",
         "psk": "no longer uses TLS",
     },
+    chap.USER: {"muser": "can no longer have the target prove itself"},
     target.LISTENER: {"secure_channel": "no longer requires TLS"},
     target.NAMESPACE: {"no_auto_visible": "becomes visible to every host that is admitted"},
 }
@@ -32,7 +33,7 @@ def check(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -> None:
     plan.refusals += _misused_keys(plan, actual, users)
     _check_orphans(plan, actual, after, users, scope)
     for change in plan.removals:
-        if change.setting.kind is target.NAMESPACE:
+        if change.setting.kind.reservable:
             _check_reservations(plan, actual, change, scope)
     for change in plan.changes:
         plan.notes += _losses(change, after)

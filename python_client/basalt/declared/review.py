@@ -136,9 +136,9 @@ class _Review:
 
     @functools.cached_property
     def _lost_volume(self) -> str | None:
-        """A missing namespace knows its volume only by UUID, so no alias can be matched with it."""
+        """A missing disk knows its volume only by UUID, so no alias can be matched with it."""
         for old in self._actual.settings.values():
-            if old.kind is target.NAMESPACE and old.missing and UUID.match(old.values["bdev_name"]):
+            if old.kind.reservable and old.missing and UUID.match(old.values["bdev_name"]):
                 return old.key
         return None
 
@@ -208,6 +208,8 @@ class _Review:
         if self._hinted:
             return ""
         self._hinted = True
+        if " group " in need:  # one tag is as near as another
+            return "; declare it too"
         noun, _, name = need.partition(" ")
         nouns = (noun, "volume") if noun == "bdev" else noun
         names = (key.partition(" ")[2] for key in self._after.settings if key.startswith(nouns))

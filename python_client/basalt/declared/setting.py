@@ -60,6 +60,8 @@ class Kind:
     reference: str | None = None  # the value that holds a bdev's name or UUID
     repeatable: bool = False  # calling the method again changes it in place
     disruptive: bool = False  # what needs it must be remade when it changes, even in place
+    keeps_place: bool = False  # while it is missing, the daemon refuses even its successor
+    reservable: bool = False  # it is a disk, which hosts can reserve
 
     def tidy(self, values: Values) -> None:
         """Respell the values as the daemon would, or raise ConfigError."""
@@ -90,6 +92,10 @@ class Kind:
     def is_void(self, values: Values) -> bool:
         """Whether it declares that something is off. That is stopped if it runs, and never made."""
         return False
+
+    def owner(self, values: Values) -> str | None:
+        """The setting whose declaration lists all like it, so that one left out goes unasked."""
+        return None
 
     def needs(self, values: Values) -> Iterable[str]:
         """It cannot exist without these."""

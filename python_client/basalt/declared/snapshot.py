@@ -1,21 +1,32 @@
 """What a daemon has now."""
 
+import functools
 import uuid
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from .calls import Daemon, described_values
+from ..errors import RpcError
+from .calls import Daemon, call, described_values
 from .errors import ConfigError
 from .folding import Statement, amends, fold, setting_of
 from .holdings import Holdings
-from .kinds import AMENDMENTS, KINDS, bdevs, controllers, options, target
+from .iscsi_spelling import folded
+from .kinds import AMENDMENTS, KINDS, bdevs, controllers, iscsi, options, target
 from .setting import Missing, Setting
 from .signatures import METHODS
+from .splitting import split
 
 if TYPE_CHECKING:
-    from ..types import Bdev, Key, Qpair, Reservations
+    from ..types import Bdev, IscsiConnection, Key, Qpair, Reservations, ScsiReservations
 
 ADDRESS = ("traddr", "trsvcid")
+
+
+class Comparison(NamedTuple):
+    """Of a declared CHAP secret with the one in force."""
+
+    differs: bool = False
+    fault: str = ""  # why the daemon would not take it
 
 
 class Snapshot:
@@ -23,6 +34,7 @@ class Snapshot:
         self._daemon = daemon
         self._queues: dict[str, list[Qpair]] = {}
         self._reservations: dict[str, dict[int, Reservations | None]] = {}
+        self._secrets: dict[str, Comparison] = {}
         if "framework_get_config" not in daemon.call("rpc_get_methods", {"current": True}):
             raise ConfigError("the daemon is waiting to be started; call framework_start_init")
         self.holdings = Holdings(daemon)
@@ -47,6 +59,10 @@ class Snapshot:
             setting.tacit |= isinstance(setting.kind, options.Options)
             setting.implied = set(self._implied(setting))
 
+    def owned_by(self, key: str) -> list[Setting]:
+        """Those that a declaration of that setting must list, if they are to stay."""
+        return [each for each in self.settings.values() if each.kind.owner(each.values) == key]
+
     def queues(self, nqn: str) -> "list[Qpair]":
         """Those that hosts have connected to a subsystem."""
         if nqn not in self._queues:
@@ -56,18 +72,49 @@ class Snapshot:
             )
         return self._queues[nqn]
 
-    def reservations(self, namespace: Setting) -> "Reservations | None":
+    @functools.cached_property
+    def sessions(self) -> "list[IscsiConnection]":
+        """Those that are logged in to an iSCSI target."""
+        listed: list[IscsiConnection] = self._daemon.call("iscsi_get_connections")
+        return [each for each in listed if each["target_node_name"] and each["state"] == "running"]
+
+    def secret(self, user: Setting) -> Comparison:
+        """Only the daemon can tell, since it never shows one. It reads the files anew."""
+        if user.key not in self._secrets:
+            try:
+                is_same = self._daemon.call(*call("iscsi_auth_group_has_secret", user.values))
+                self._secrets[user.key] = Comparison(differs=not is_same)
+            except RpcError as error:
+                fault = error.message.removeprefix("Invalid parameters: ")
+                self._secrets[user.key] = Comparison(fault=fault)
+        return self._secrets[user.key]
+
+    def reservations(self, disk: Setting) -> "Reservations | ScsiReservations | None":
         """None unless a host is registered."""
-        nqn = namespace.values["nqn"]
-        table: Reservations | None = namespace.values.get("reservations")
-        if not namespace.missing:
-            if nqn not in self._reservations:
-                [subsystem] = self._daemon.call("nvmf_get_subsystems", {"nqn": nqn})
-                self._reservations[nqn] = {
-                    each["nsid"]: each.get("reservations") for each in subsystem["namespaces"]
-                }
-            table = self._reservations[nqn].get(namespace.values["nsid"])
+        table: Reservations | ScsiReservations | None
+        if disk.missing:
+            table = disk.values.get("reservations")
+        elif disk.kind is target.NAMESPACE:
+            table = self._namespace_reservations(disk.values["nqn"]).get(disk.values["nsid"])
+        else:
+            table = self._lun_reservations.get(disk.key)
         return table if table and table["registrants"] else None
+
+    def _namespace_reservations(self, nqn: str) -> "dict[int, Reservations | None]":
+        if nqn not in self._reservations:
+            [subsystem] = self._daemon.call("nvmf_get_subsystems", {"nqn": nqn})
+            self._reservations[nqn] = {
+                each["nsid"]: each.get("reservations") for each in subsystem["namespaces"]
+            }
+        return self._reservations[nqn]
+
+    @functools.cached_property
+    def _lun_reservations(self) -> "dict[str, ScsiReservations | None]":
+        return {
+            iscsi.LUN.key(lun | {"name": folded(node["name"])}): lun.get("reservations")
+            for node in self._daemon.call("iscsi_get_target_nodes")
+            for lun in node["luns"]
+        }
 
     def is_down(self, path: Setting) -> bool:
         [controller] = self._daemon.call("bdev_nvme_get_controllers", {"name": path.values["name"]})
@@ -79,7 +126,11 @@ class Snapshot:
 
     def _statements(self) -> Iterator[Statement]:
         ask = self._daemon.call
-        described = [(kind.method, kind.initial) for kind in options.KINDS if kind.initial]
+        described = [
+            (kind.method, kind.initial)
+            for kind in KINDS.values()
+            if isinstance(kind, options.Options) and kind.initial
+        ]
         described += [
             (options.LOG.method, {"level": ask("log_get_level")}),
             (options.PRINTING.method, {"level": ask("log_get_print_level")}),
@@ -94,14 +145,14 @@ class Snapshot:
         # What this client does not know, it leaves alone.
         for method, params in described:
             if method in KINDS or method in AMENDMENTS:
-                yield Statement("", method, described_values(params))
+                yield from split(Statement("", method, described_values(params)))
 
     def _mark_missing(self) -> None:
         for missing in self._daemon.call("state_get_status")["missing"]:
             if missing["method"] not in KINDS:
                 continue
-            statement = Statement("", missing["method"], described_values(missing["params"]))
-            if setting := self.settings.get(setting_of(statement, self.names).key):
+            whole = Statement("", missing["method"], described_values(missing["params"]))
+            if setting := self.settings.get(setting_of(split(whole)[0], self.names).key):
                 setting.missing = Missing(missing["name"], missing["reason"])
 
     def paths(self) -> dict[str, Setting]:

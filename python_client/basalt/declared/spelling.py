@@ -48,9 +48,9 @@ def ip_address(text: str) -> str:
     return f"{found[0][4][0]}{percent}{zone}"
 
 
-def port(text: str) -> str:
+def port(text: str, usual: int = 4420) -> str:
     if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= 65535:
-        raise ConfigError(f'"{text}" is not a port; give 1 to 65535, usually 4420')
+        raise ConfigError(f'"{text}" is not a port; give 1 to 65535, usually {usual}')
     return str(int(text))
 
 

@@ -6,6 +6,7 @@ YAML 1.1 takes the serial number 0123 for 83, the PCI address 0000:00:10.0 for 1
 
 import yaml
 
+from ..keys import CHAP_SECRETS
 from .documents import NumberedDict
 from .errors import ConfigError
 
@@ -37,6 +38,7 @@ def _check_size(name: str, text: str) -> None:
     sizes: dict[str | None, int] = {}  # by anchor
     unclosed: list[tuple[str | None, int]] = []  # the anchor, and the count before it
     count = repeated = 0
+    follows_secret = False
     for event in yaml.parse(text, LOADER):
         problem = None
         if isinstance(event, yaml.ScalarEvent):
@@ -57,6 +59,9 @@ def _check_size(name: str, text: str) -> None:
                 problem = f"*{event.anchor} must come after the end of &{event.anchor}"
             elif repeated > MOST_REPEATED:
                 problem = f"aliases repeat more than {MOST_REPEATED:,} values; use fewer"
+        if follows_secret and (problem or getattr(event, "tag", None) not in (None, *TAGS)):
+            problem = "YAML takes this secret for an alias or a tag; put it in quotes"
+        follows_secret = getattr(event, "value", None) in CHAP_SECRETS
         if problem:
             assert event.start_mark
             raise ConfigError(f"{name}:{event.start_mark.line + 1}: {problem}")

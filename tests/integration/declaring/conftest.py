@@ -3,13 +3,14 @@
 import io
 import json
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 import pytest
-from declarations import document
+from declarations import IQN, WEB1, document
 
 from basalt.cli.main import main
+from support import iscsi
 from support.daemon import Daemon
 
 
@@ -76,6 +77,15 @@ def apply_to(rpc_py):
 @pytest.fixture
 def apply(apply_to, shared_daemon):
     return lambda config, *flags: apply_to(shared_daemon, config, *flags)
+
+
+@pytest.fixture
+def log_in():
+    """To an iSCSI target on this machine."""
+    with ExitStack() as stack:
+        yield lambda port, name=WEB1, target=IQN, **options: stack.enter_context(
+            closing(iscsi.Session(("127.0.0.1", port), target, name=name, **options))
+        )
 
 
 @pytest.fixture

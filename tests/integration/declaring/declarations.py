@@ -4,6 +4,8 @@ from support.daemon import tcp_address
 
 NQN = "nqn.2026-01.org.example:disk"
 HOST = "nqn.2026-01.org.example:web1"
+IQN = "iqn.2026-01.org.example:disk"
+WEB1, WEB2 = (f"iqn.2026-01.org.example:web{number}" for number in (1, 2))
 UUID = "3f2b8c1e-5a47-4d09-b6e3-7c1d9a0f4e52"
 
 
@@ -68,6 +70,35 @@ def listener(port, nqn=NQN, **params):
 def served(bdev, port, **params):
     """A subsystem that offers the bdev to any host."""
     return [transport(), subsystem(allow_any_host=True, **params), namespace(bdev), listener(port)]
+
+
+def portal_group(port, tag=1, **params):
+    portals = [{"host": "127.0.0.1", "port": str(port)}]
+    return call("iscsi_create_portal_group", tag=tag, **{"portals": portals} | params)
+
+
+def initiator_group(*names, tag=1, netmasks=("ANY",)):
+    return call("iscsi_create_initiator_group", tag=tag, initiators=names, netmasks=netmasks)
+
+
+def auth_group(*secrets, tag=1):
+    return call("iscsi_create_auth_group", tag=tag, secrets=secrets)
+
+
+def iscsi_target(*bdevs, maps=((1, 1),), **params):
+    usual = {
+        "name": IQN,
+        "alias_name": "disk",
+        "luns": [{"bdev_name": bdev, "lun_id": lun} for lun, bdev in enumerate(bdevs)],
+        "pg_ig_maps": [{"pg_tag": portals, "ig_tag": initiators} for portals, initiators in maps],
+        "queue_depth": 64,
+    }
+    return call("iscsi_create_target_node", **usual | params)
+
+
+def luns_of(rpc):
+    [node] = rpc.iscsi_get_target_nodes()
+    return {each["lun_id"]: each["bdev_name"] for each in node["luns"]}
 
 
 def namespaces_of(rpc, nqn=NQN):

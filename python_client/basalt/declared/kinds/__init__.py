@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..calls import Values
 from ..setting import Kind
-from . import bdevs, controllers, keys, options, target, volumes
+from . import bdevs, controllers, iscsi, keys, options, target, volumes
 
 # Where nothing else decides, settings are made in this order and removed in the reverse.
 KINDS: dict[str, Kind] = {
@@ -27,6 +27,7 @@ KINDS: dict[str, Kind] = {
         target.NAMESPACE,
         target.VIEWER,
         target.LISTENER,
+        *iscsi.KINDS,
     )
 }
 
@@ -49,6 +50,9 @@ AMENDMENTS = {
     "nvmf_subsystem_set_keys": Amendment(target.HOST, keys.set_keys),
     "nvmf_subsystem_set_ns_ana_group": Amendment(target.NAMESPACE, dict.update),
     "nvmf_subsystem_listener_set_ana_state": Amendment(target.LISTENER, target.set_ana_state),
+    "iscsi_target_node_set_auth": Amendment(iscsi.TARGET, iscsi.set_auth),
+    "iscsi_portal_group_set_auth": Amendment(iscsi.PORTAL_GROUP, iscsi.set_discovery_auth),
+    "iscsi_start_portal_group": Amendment(iscsi.PORTAL_GROUP, iscsi.start),
 }
 
 # Saved configurations have these, and they set nothing.

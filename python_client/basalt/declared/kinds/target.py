@@ -260,6 +260,8 @@ NAMESPACE = Namespace(
     incidental=("bdev_uuid", "reservations"),
     guards=("no_auto_visible", "ptpl_file"),
     reference="bdev_name",
+    keeps_place=True,
+    reservable=True,
 )
 VIEWER = Viewer(
     "nvmf_ns_add_host", "host {host} of namespace {nsid} of {nqn}", "nvmf_ns_remove_host"
