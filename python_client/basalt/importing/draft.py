@@ -4,11 +4,14 @@ from typing import Any
 
 from ..declared.calls import Values, call, checked_values
 from ..declared.errors import ConfigError
+from ..declared.folding import Statement
 from ..declared.kinds import KINDS, controllers, options
 from ..declared.kinds.target import DEFAULT_NAMESPACES, SET_ANA_STATE
 from ..declared.signatures import METHODS
+from ..declared.splitting import split
 
 MOST_NAMESPACES = METHODS["nvmf_create_subsystem"]["max_namespaces"].range[1]
+ALWAYS_THERE = (options.NVME.title, options.DISCOVERY.title)
 
 
 class Draft:
@@ -38,7 +41,7 @@ class Draft:
         """Takes flat values, as text if need be. If the daemon would refuse, it notes why."""
         try:
             checked = checked_values(method, call(method, values).params)
-            self._reserve(method, dict(checked))
+            self._reserve(split(Statement(where, method, checked)))
         except ConfigError as error:
             self.leave_out(where, what, str(error).removeprefix("params."))
             return False
@@ -62,23 +65,30 @@ class Draft:
         controller = controllers.controller_of(name) if noun == "bdev" else None
         return phrase in self._made or f"controller {controller}" in self._made
 
-    def _reserve(self, method: str, values: Values) -> None:
-        kind = KINDS[method]
-        kind.tidy(values)
-        key, claims = kind.key(values), list(kind.claims(values))
-        if key in self._made:
-            raise ConfigError(f"there is a {key} already")
-        for need in kind.needs(values):
-            if need not in (options.NVME.title, options.DISCOVERY.title) and not self.has(need):
-                raise ConfigError(f"it needs {need}, which was not carried over")
-        for claim in claims:
-            if claim in self._claimed:
-                raise ConfigError(f"{claim} can have only one user, and has {self._claimed[claim]}")
-        self._made.update([key, *kind.provides(values)])
-        self._claimed.update(dict.fromkeys(claims, key))
+    def _reserve(self, statements: list[Statement]) -> None:
+        """All that one call makes, or none of it."""
+        made: set[str] = set()
+        claimed: dict[str, str] = {}
+        for _, method, values in statements:
+            kind = KINDS[method]
+            kind.tidy(values)
+            key, claims = kind.key(values), list(kind.claims(values))
+            if key in self._made:
+                raise ConfigError(f"there is a {key} already")
+            for need in kind.needs(values):
+                if need not in ALWAYS_THERE and need not in made and not self.has(need):
+                    raise ConfigError(f"it needs {need}, which was not carried over")
+            for claim in claims:
+                if owner := self._claimed.get(claim):
+                    raise ConfigError(f"{claim} can have only one user, and has {owner}")
+            made.update([key, *kind.provides(values)])
+            claimed.update(dict.fromkeys(claims, key))
+        self._made |= made
+        self._claimed |= claimed
 
     def _append(self, method: str, values: Values) -> None:
-        self._sections[method.partition("_")[0]].append(call(method, values)._asdict())
+        section = self._sections.setdefault(method.partition("_")[0], [])
+        section.append(call(method, values)._asdict())
 
 
 def room_for(numbers: list[int]) -> int:

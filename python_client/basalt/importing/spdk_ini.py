@@ -6,7 +6,7 @@ import re
 from ..declared import spelling
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
-from . import ini_file, spdk_ini_bdevs
+from . import ini_file, key_files, spdk_ini_bdevs, spdk_ini_iscsi
 from .draft import MOST_NAMESPACES, Draft, address, room_for
 from .ini_file import Line, Section
 
@@ -21,11 +21,11 @@ TRANSPORT_NUMBERS = {
     "SockPriority": "sock_priority",
 }
 TRANSPORT_FLAGS = {"NoSRQ": "no_srq", "C2HSuccess": "c2h_success"}
-KNOWN = re.compile("global|nvmf|(transport|subsystem).*")
+KNOWN = re.compile(f"global|nvmf|(transport|subsystem).*|{spdk_ini_iscsi.TITLES}")
 SPDK_MODEL = "SPDK bdev Controller"
 
 
-def convert(name: str, text: str) -> Draft:
+def convert(name: str, text: str, key_folder: str = key_files.USUAL_FOLDER) -> Draft:
     draft, sections = Draft(), ini_file.read(name, text)
 
     def named(pattern: str) -> list[Section]:
@@ -46,6 +46,7 @@ def convert(name: str, text: str) -> Draft:
         draft.add(section.where, f"transport {trtype}", CREATE_TRANSPORT, common | values)
     for section in named("subsystem.*"):
         _add_subsystem(draft, section, common)
+    spdk_ini_iscsi.add(draft, named, key_folder)
     for section in sections:
         _note_unused(draft, section)
     if named("subsystem.*"):

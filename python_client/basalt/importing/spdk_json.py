@@ -1,13 +1,17 @@
-"""Takes over what SPDK's save_config prints, which differs from Basalt's only in how it has TLS."""
+"""Takes over what SPDK's save_config prints, which differs from Basalt's in TLS and in CHAP."""
 
 import json
 from typing import Any
 
 from ..declared import spdk_ports
-from ..declared.entries import entries_of
-from ..declared.errors import ConfigError
+from ..declared.entries import Entry, entries_of
+from ..declared.errors import ConfigError, located
+from ..declared.kinds import chap, iscsi
+from ..declared.signatures import METHODS
 from ..keys import SECRET
+from . import chap_files, key_files
 from .draft import Draft
+from .spdk_ini_iscsi import NEW_IDENTIFIERS
 
 
 def is_saved_config(document: object) -> bool:
@@ -17,7 +21,7 @@ def is_saved_config(document: object) -> bool:
     )
 
 
-def convert(name: str, document: Any) -> Draft:
+def convert(name: str, document: Any, key_folder: str = key_files.USUAL_FOLDER) -> Draft:
     entries = entries_of(name, document)
     if SECRET.search(json.dumps(document)):
         raise ConfigError(
@@ -40,4 +44,32 @@ def convert(name: str, document: Any) -> Draft:
                 f"{params.get('path')} must belong to the daemon's user, and is read once, when "
                 "the key is added",
             )
+    for entry in entries:
+        with located(entry.where):
+            _convert_iscsi(draft, entry, key_folder)
+    if any(entry.method == iscsi.TARGET.method for entry in entries):
+        draft.note(name, NEW_IDENTIFIERS)
+        if any(entry.method == chap.GROUP.method for entry in entries):
+            draft.note(
+                name,
+                "SPDK does not save iscsi_portal_group_set_auth; if a portal group had that, "
+                "give it discovery_auth",
+            )
     return draft
+
+
+def _convert_iscsi(draft: Draft, entry: Entry, key_folder: str) -> None:
+    where, method, params = entry
+    if not params:
+        return
+    if method == iscsi.OPTIONS.method:
+        for name, parameter in METHODS[method].items():
+            if parameter.must_be_off and params.get(name):
+                del params[name]
+                draft.leave_out(where, name, parameter.must_be_off)
+    elif method in (chap.GROUP.method, chap.USER.method):
+        secrets = params.get("secrets") or [] if method == chap.GROUP.method else [params]
+        if not isinstance(secrets, list) or not all(isinstance(each, dict) for each in secrets):
+            raise ConfigError("params.secrets must be a list of objects")
+        for secret in secrets:
+            chap_files.move_out(draft, params.get("tag"), secret, key_folder)
