@@ -46,7 +46,7 @@ def _key(key: types.Key, users: list[str], root: Path | None) -> Iterator[Findin
             f"key {name} is not in the keyring, so {some(users)} can make no new connection",
             "add it with keyring_file_add_key; if it is missing, rpc.py status says why",
         )
-    elif root and (fault := _fault_of_file(root / key["path"].lstrip("/"))):
+    elif root and (fault := fault_of_file(root, key["path"])):
         yield Finding(
             Level.ADVICE,
             f"{key['path']} {fault}, so key {name} will be missing after a restart",
@@ -54,9 +54,10 @@ def _key(key: types.Key, users: list[str], root: Path | None) -> Iterator[Findin
         )
 
 
-def _fault_of_file(path: Path) -> str | None:
+def fault_of_file(root: Path, path: str) -> str | None:
+    """Of one that holds a secret."""
     try:
-        mode = path.stat().st_mode
+        mode = (root / path.lstrip("/")).stat().st_mode
     except FileNotFoundError:
         return "has gone"
     except OSError:

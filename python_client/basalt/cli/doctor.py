@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import sockets
 from ..errors import BasaltError
-from . import access_checks
+from . import access_checks, iscsi_checks
 from .display import counted, printable
 from .machine import Machine
 from .machine_checks import CHECKS, Finding, Level
@@ -46,4 +46,7 @@ def _chapters(session: Session, machine: Machine) -> Iterator[tuple[str, Iterabl
     is_remote = "://" in places[0]
     is_expected = is_remote or session.options.socket or any(map(os.path.exists, places))
     if is_expected and not session.options.dry_run:
-        yield "Access", access_checks.findings(session, None if is_remote else machine.root)
+        root = None if is_remote else machine.root
+        yield "Access", access_checks.findings(session, root)
+        if findings := iscsi_checks.findings(session, root):
+            yield "iSCSI", findings

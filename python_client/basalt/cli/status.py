@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .. import access, types
-from . import queries, status_of_access, status_of_stores
+from .. import access, iscsi_access, types
+from . import queries, status_of_access, status_of_iscsi, status_of_stores
 from .display import counted, endpoint, place, size
 from .options import WATCHING_COMMANDS
 from .session import Session
+from .status_of_disks import Gaps
 from .tree import Node, draw
 from .usage import subcommand_parser
 
@@ -26,6 +28,7 @@ QUERIES: list[queries.Query] = [
     "bdev_lvol_get_lvstores",
     "bdev_lvol_get_lvols",
     "bdev_lvol_get_status",
+    *iscsi_access.QUERIES,
 ]
 
 
@@ -44,14 +47,24 @@ def run(session: Session, words: list[str]) -> None:
     if session.options.dry_run:
         queries.print_requests(QUERIES)
         return
-    *answers, stores, volumes, work = queries.ask(session, QUERIES)
-    version, state, subsystems, traffic, bdevs, controllers, config, nvmf_config, keys = answers
+    answers = iter(queries.ask(session, QUERIES))
+    version, state, subsystems, traffic, bdevs, controllers = islice(answers, 6)
+    config, nvmf_config, keys, stores, volumes, work = islice(answers, 6)
+    iscsi = iscsi_access.Iscsi(*answers)
+    devices = {bdev["name"]: _device(bdev) for bdev in bdevs}
+    homes = {("subsystem", each["nqn"]) for each in subsystems}
+    homes |= {("iscsi_target", each["name"]) for each in iscsi.targets}
+    gaps = _gaps(state["missing"], homes)
+    served = {each["bdev_name"] for one in subsystems for each in one.get("namespaces", [])}
+    served |= {each["bdev_name"] for one in iscsi.targets for each in one["luns"]}
     guards = _guards(session, subsystems, traffic, nvmf_config, keys)
     alarms = [*status_of_access.alarms(keys), *status_of_stores.alarms(work)]
     path_keys = access.path_keys(config + nvmf_config)
     trees = [
         Node(version["version"], [*_state(state), *alarms]),
-        *_served(subsystems, traffic, bdevs, state["missing"], guards),
+        *_subsystems(subsystems, traffic, devices, gaps, guards),
+        *status_of_iscsi.trees(iscsi, devices, gaps),
+        *_remainder(bdevs, served, gaps[None]),
         *_waiting(config, bdevs, state["missing"]),
         *status_of_stores.trees(stores, volumes, work),
         *(_attached(each, path_keys, guards.absent_keys) for each in controllers),
@@ -95,36 +108,44 @@ def _state(state: types.StateStatus) -> Iterator[Node]:
         )
 
 
-def _served(
-    subsystems: list[types.Subsystem],
-    traffic: types.HostStats,
-    bdevs: list[types.Bdev],
-    missing: list[types.MissingSetting],
-    guards: Guards,
-) -> Iterator[Node]:
+def _gaps(missing: list[types.MissingSetting], homes: set[tuple[str, str]]) -> Gaps:
     """The queries are not atomic, so each may list an object that another does not."""
-    devices = {bdev["name"]: _device(bdev) for bdev in bdevs}
-    connected = {each["nqn"]: each["hosts"] for each in traffic["subsystems"]}
-    known = {subsystem["nqn"] for subsystem in subsystems}
-    gaps: dict[str | None, list[types.MissingSetting]] = defaultdict(list)
+    gaps: Gaps = defaultdict(list)
     for setting in missing:
         match setting["name"].split("/"):
-            case ["subsystem", nqn, _, _] if unquote(nqn) in known:
-                gaps[unquote(nqn)].append(setting)
+            case [kind, name, _, _] if (kind, unquote(name)) in homes:
+                gaps[kind, unquote(name)].append(setting)
             case _:
                 gaps[None].append(setting)
+    return gaps
+
+
+def _subsystems(
+    subsystems: list[types.Subsystem],
+    traffic: types.HostStats,
+    devices: dict[str, str],
+    gaps: Gaps,
+    guards: Guards,
+) -> Iterator[Node]:
+    connected = {each["nqn"]: each["hosts"] for each in traffic["subsystems"]}
     for subsystem in subsystems:
         nqn = subsystem["nqn"]
-        tree = _subsystem(subsystem, devices, connected.get(nqn, []), gaps[nqn], guards)
+        tree = _subsystem(
+            subsystem, devices, connected.get(nqn, []), gaps["subsystem", nqn], guards
+        )
         if tree.children or subsystem["subtype"] != "Discovery":
             yield tree
-    exported = {each["bdev_name"] for one in subsystems for each in one.get("namespaces", [])}
+
+
+def _remainder(
+    bdevs: list[types.Bdev], served: set[str], missing: list[types.MissingSetting]
+) -> Iterator[Node]:
     # A volume is listed with its store.
-    listed = exported | {bdev["name"] for bdev in bdevs if "lvol" in bdev["driver_specific"]}
-    if others := [Node(text) for name, text in devices.items() if name not in listed]:
-        yield Node("Bdevs that are not namespaces", others)
-    if gaps[None]:
-        yield Node("Missing", [Node(f"{each['name']}: {each['reason']}") for each in gaps[None]])
+    listed = served | {bdev["name"] for bdev in bdevs if "lvol" in bdev["driver_specific"]}
+    if others := [Node(_device(bdev)) for bdev in bdevs if bdev["name"] not in listed]:
+        yield Node("Bdevs that are not served", others)
+    if missing:
+        yield Node("Missing", [Node(f"{each['name']}: {each['reason']}") for each in missing])
 
 
 def _waiting(

@@ -1,6 +1,6 @@
 """What status says of keys, of who sees a namespace, and of reservations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from .. import access, types
 from ..keys import named_by
@@ -54,18 +54,29 @@ def namespace(details: types.NamespaceDetails, hosts: Mapping[str, str]) -> Iter
     if details.get("hosts") == []:
         yield Node("visible to no host")
     yield from (Node(f"visible to {host}") for host in details.get("hosts", []))
-    table = details.get("reservations")
-    if not table or not table["registrants"]:
-        return
+    if table := details.get("reservations"):
+        ids = [each["hostid"] for each in table["registrants"]]
+        names = [f"{each} ({hosts[each]})" if each in hosts else each for each in ids]
+        yield from _reservations(table, names, details.get("ptpl_file", "the state"))
+
+
+def logical_unit(table: types.ScsiReservations | None) -> list[Node]:
+    if not table:
+        return []
+    names = [each["initiator_port"] for each in table["registrants"]]
+    return list(_reservations(table, names, "the state"))
+
+
+def _reservations(
+    table: types.Reservations | types.ScsiReservations, names: list[str], home: str
+) -> Iterator[Node]:
     title = "not reserved" if table["type"] == "none" else f"reserved: {table['type']}"
     if table["persistent"]:
-        title += f", kept in {details.get('ptpl_file', 'the state')}"
+        title += f", kept in {home}"
+    entries: Sequence[types.Registrant | types.ScsiRegistrant] = table["registrants"]
     registrants = [
-        Node(
-            f"{'holder' if each['holder'] else 'registrant'} {each['hostid']}"
-            + (f" ({hosts[each['hostid']]})" if each["hostid"] in hosts else "")
-            + f", key {each['key']}"
-        )
-        for each in table["registrants"]
+        Node(f"{'holder' if each['holder'] else 'registrant'} {name}, key {each['key']}")
+        for each, name in zip(entries, names, strict=True)
     ]
-    yield Node(title, registrants)
+    if registrants:
+        yield Node(title, registrants)

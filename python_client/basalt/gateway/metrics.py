@@ -1,27 +1,20 @@
 """The daemon's counters as Prometheus metrics. docs/gateway.md lists them."""
 
-import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from .. import access, types
 from ..connection import Connection, Params
 from ..errors import BasaltError, RpcError
+from . import scsi_metrics
+from .families import Labels, counter, gauge, histogram
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-# Of the daemon's buckets, whose bounds are 2^i µs. Every one is a series for each device and
-# host, so above 16 ms, where detail matters less, every second one is left out.
-BOUNDS = {i: repr(2**i / 1e6) for i in [*range(2, 15), *range(16, 25, 2)]}
 BDEV_BYTES = {
     "read": "bytes_read",
     "write": "bytes_written",
@@ -31,8 +24,6 @@ BDEV_BYTES = {
 
 TRAFFIC = "nvmf_get_host_stats"
 QUEUES = "nvmf_subsystem_get_qpairs"  # asked afterwards, of each subsystem that has hosts
-
-Labels = list[str]
 
 
 def scrape(connect: Callable[[], Connection], log: Callable[[str], None]) -> bytes:
@@ -69,60 +60,34 @@ class Scrape(Collector):
     def collect(self) -> Iterator[Metric]:
         answers = self._answers
         is_up = answers.keys() >= QUERIES.keys()
-        yield _gauge("up", "Whether the daemon answered every query.", [], [([], is_up)])
+        yield gauge("up", "Whether the daemon answered every query.", [], [([], is_up)])
         for convert, methods in SOURCES:
             if all(method in answers for method in methods):
                 yield from convert(*(answers[method] for method in methods))
 
 
-def _gauge(name: str, text: str, labels: Labels, rows: Iterable[tuple[Labels, float]]) -> Metric:
-    family = GaugeMetricFamily(f"basalt_{name}", text, labels=labels)
-    for values, number in rows:
-        family.add_metric(values, number)
-    return family
-
-
-def _counter(name: str, text: str, labels: Labels, rows: Iterable[tuple[Labels, float]]) -> Metric:
-    family = CounterMetricFamily(f"basalt_{name}", text, labels=labels)
-    for values, number in rows:
-        family.add_metric(values, number)
-    return family
-
-
-def _histogram(
-    name: str, text: str, labels: Labels, rows: Iterable[tuple[Labels, list[int], float]]
-) -> Metric:
-    family = HistogramMetricFamily(f"basalt_{name}", text, labels=labels)
-    for values, counts, seconds in rows:
-        totals = list(itertools.accumulate(counts))
-        # Thousands of idle devices would otherwise fill each scrape with zeros.
-        buckets = [(bound, totals[i]) for i, bound in BOUNDS.items()] if totals[-1] else []
-        family.add_metric(values, [*buckets, ("+Inf", totals[-1])], seconds)
-    return family
-
-
 def _bdev_io(iostat: Any) -> Iterator[Metric]:
     bdevs, labels = iostat["bdevs"], ["bdev", "op"]
     each = [([bdev["name"], op], bdev, op) for bdev in bdevs for op in BDEV_BYTES]
-    yield _counter(
+    yield counter(
         "bdev_operations",
         "Requests that the device has completed.",
         labels,
         ((values, bdev[f"num_{op}_ops"]) for values, bdev, op in each),
     )
-    yield _counter(
+    yield counter(
         "bdev_bytes",
         "Bytes in those requests.",
         labels,
         ((values, bdev[BDEV_BYTES[op]]) for values, bdev, op in each),
     )
-    yield _counter(
+    yield counter(
         "bdev_errors",
         "Requests that failed.",
         ["bdev"],
         (([bdev["name"]], sum(bdev["io_error"].values())) for bdev in bdevs),
     )
-    yield _histogram(
+    yield histogram(
         "bdev_latency_seconds",
         "Time in the block layer and the device.",
         labels,
@@ -139,13 +104,13 @@ def _bdev_io(iostat: Any) -> Iterator[Metric]:
 
 
 def _bdevs(bdevs: list[types.Bdev]) -> Iterator[Metric]:
-    yield _gauge(
+    yield gauge(
         "bdev_size_bytes",
         "The device's capacity.",
         ["bdev"],
         (([bdev["name"]], bdev["num_blocks"] * bdev["block_size"]) for bdev in bdevs),
     )
-    yield _gauge(
+    yield gauge(
         "bdev_info",
         "The device's kind and identity.",
         ["bdev", "product", "uuid", "alias"],
@@ -172,22 +137,22 @@ def _stores(stores: list[types.Lvstore], bdevs: list[types.Bdev]) -> Iterator[Me
             allocations.append((values, volume["num_allocated_clusters"] * store["cluster_size"]))
             provisioned[store["uuid"]] += 0 if volume["snapshot"] else size
     labels = ["bdev", "store", "alias"]
-    yield _gauge("volume_size_bytes", "The volume's capacity.", labels, sizes)
-    yield _gauge("volume_allocated_bytes", "What it takes of its store.", labels, allocations)
+    yield gauge("volume_size_bytes", "The volume's capacity.", labels, sizes)
+    yield gauge("volume_allocated_bytes", "What it takes of its store.", labels, allocations)
     rows = [([each["name"]], each, each["cluster_size"]) for each in stores]
-    yield _gauge(
+    yield gauge(
         "store_size_bytes",
         "The store's room for data.",
         ["store"],
         ((values, store["total_data_clusters"] * unit) for values, store, unit in rows),
     )
-    yield _gauge(
+    yield gauge(
         "store_free_bytes",
         "What is neither written nor reserved.",
         ["store"],
         ((values, store["free_clusters"] * unit) for values, store, unit in rows),
     )
-    yield _gauge(
+    yield gauge(
         "store_provisioned_bytes",
         "The capacity of its volumes, without snapshots.",
         ["store"],
@@ -196,7 +161,7 @@ def _stores(stores: list[types.Lvstore], bdevs: list[types.Bdev]) -> Iterator[Me
 
 
 def _store_status(status: types.LvolStatus) -> Iterator[Metric]:
-    yield _gauge(
+    yield gauge(
         "store_fault",
         "A store that is damaged or not loaded.",
         ["bdev", "store"],
@@ -213,7 +178,7 @@ def _store_status(status: types.LvolStatus) -> Iterator[Metric]:
         ("size", "How far it has to go in all.", total),
     ]:
         rows = ((list(key), count) for key, count in counts.items())
-        yield _gauge(f"operation_{name}_bytes", text, ["activity", "name"], rows)
+        yield gauge(f"operation_{name}_bytes", text, ["activity", "name"], rows)
 
 
 def _traffic(
@@ -224,25 +189,25 @@ def _traffic(
         for values, traffic in rows
         for op, transfers in (("read", traffic["read"]), ("write", traffic["write"]))
     ]
-    yield _counter(
+    yield counter(
         f"{kind}_operations",
         f"The {kind}'s completed commands.",
         [*labels, "op"],
         ((values, transfers["ops"]) for values, transfers in each),
     )
-    yield _counter(
+    yield counter(
         f"{kind}_bytes",
         "Bytes in those commands.",
         [*labels, "op"],
         ((values, transfers["bytes"]) for values, transfers in each),
     )
-    yield _counter(
+    yield counter(
         f"{kind}_errors",
         "I/O commands of any kind that failed.",
         labels,
         ((values, traffic["errors"]) for values, traffic in rows),
     )
-    yield _histogram(
+    yield histogram(
         f"{kind}_latency_seconds",
         "Time from a command's arrival until its answer is sent.",
         [*labels, "op"],
@@ -257,7 +222,7 @@ def _subsystems(stats: types.HostStats) -> Iterator[Metric]:
     rows = [([subsystem["nqn"]], subsystem) for subsystem in stats["subsystems"]]
     traffic = [(values, subsystem["traffic"]) for values, subsystem in rows]
     yield from _traffic("subsystem", ["subsystem"], traffic, stats["tick_rate"])
-    yield _gauge(
+    yield gauge(
         "subsystem_hosts",
         "Hosts that are connected.",
         ["subsystem"],
@@ -271,13 +236,13 @@ def _hosts(rows: list[tuple[Labels, types.HostTraffic]], tick_rate: int) -> Iter
     labels = ["subsystem", "host"]
     traffic = [(values, host["traffic"]) for values, host in rows]
     yield from _traffic("host", labels, traffic, tick_rate)
-    yield _gauge(
+    yield gauge(
         "host_controllers",
         "The host's controllers: one for each path.",
         labels,
         ((values, len(host["controllers"])) for values, host in rows),
     )
-    yield _gauge(
+    yield gauge(
         "host_io_queues",
         "The I/O queues of those controllers.",
         labels,
@@ -298,8 +263,8 @@ def _protections(stats: types.HostStats, queues: dict[str, list[types.Qpair]]) -
             tls.append((values, sum(each.tls for each in own)))
             authenticated.append((values, sum(each.authenticated for each in own)))
     labels = ["subsystem", "host"]
-    yield _gauge("host_tls_controllers", "The host's controllers that have TLS.", labels, tls)
-    yield _gauge(
+    yield gauge("host_tls_controllers", "The host's controllers that have TLS.", labels, tls)
+    yield gauge(
         "host_authenticated_controllers",
         "The host's controllers that have passed DH-HMAC-CHAP.",
         labels,
@@ -310,7 +275,7 @@ def _protections(stats: types.HostStats, queues: dict[str, list[types.Qpair]]) -
 def _clear_listeners(subsystems: list[types.Subsystem], config: access.Config) -> Iterator[Metric]:
     listeners = access.Listeners(config)
     counts = {each["nqn"]: len(listeners.in_the_clear(each)) for each in subsystems}
-    yield _gauge(
+    yield gauge(
         "host_cleartext_listeners",
         "Listeners at which a host that has a psk can connect without TLS.",
         ["subsystem", "host"],
@@ -330,13 +295,13 @@ def _reservations(subsystems: list[types.Subsystem]) -> Iterator[Metric]:
         for each in subsystem.get("namespaces", [])
         if "reservations" in each
     ]
-    yield _gauge(
+    yield gauge(
         "namespace_registrants",
         "Hosts that are registered for reservations.",
         ["subsystem", "nsid"],
         ((values, len(table["registrants"])) for values, table in rows),
     )
-    yield _gauge(
+    yield gauge(
         "namespace_reservation",
         "A host that holds the namespace's reservation.",
         ["subsystem", "nsid", "type", "hostid"],
@@ -350,7 +315,7 @@ def _reservations(subsystems: list[types.Subsystem]) -> Iterator[Metric]:
 
 
 def _keys(keys: list[types.Key]) -> Iterator[Metric]:
-    yield _gauge(
+    yield gauge(
         "key_absent",
         "Whether the key is removed or missing, and still named.",
         ["key", "kind"],
@@ -360,13 +325,13 @@ def _keys(keys: list[types.Key]) -> Iterator[Metric]:
 
 def _reactors(report: types.Reactors) -> Iterator[Metric]:
     rows = [([str(reactor["lcore"])], reactor) for reactor in report["reactors"]]
-    yield _counter(
+    yield counter(
         "reactor_busy_seconds",
         "Time spent working.",
         ["core"],
         ((values, reactor["busy"] / report["tick_rate"]) for values, reactor in rows),
     )
-    yield _counter(
+    yield counter(
         "reactor_idle_seconds",
         "Time spent waiting for work.",
         ["core"],
@@ -376,13 +341,13 @@ def _reactors(report: types.Reactors) -> Iterator[Metric]:
 
 def _controllers(controllers: list[types.AttachedController]) -> Iterator[Metric]:
     rows = [([each["name"]], [path["state"] for path in each["ctrlrs"]]) for each in controllers]
-    yield _gauge(
+    yield gauge(
         "nvme_paths",
         "Paths to an attached SSD or remote target.",
         ["controller"],
         ((values, len(states)) for values, states in rows),
     )
-    yield _gauge(
+    yield gauge(
         "nvme_paths_up",
         "Those that are connected.",
         ["controller"],
@@ -396,7 +361,7 @@ def _state(state: types.StateStatus) -> Iterator[Metric]:
         ("unsaved", "Whether changes cannot be saved now.", "unsaved" in state),
         ("missing_settings", "Saved settings that are not in effect.", len(state["missing"])),
     ]:
-        yield _gauge(f"state_{name}", text, [], [([], number)])
+        yield gauge(f"state_{name}", text, [], [([], number)])
 
 
 SOURCES: list[tuple[Callable[..., Iterator[Metric]], list[str]]] = [
@@ -412,6 +377,7 @@ SOURCES: list[tuple[Callable[..., Iterator[Metric]], list[str]]] = [
     (_reservations, ["nvmf_get_subsystems"]),
     (_keys, ["keyring_get_keys"]),
     (_controllers, ["bdev_nvme_get_controllers"]),
+    *scsi_metrics.SOURCES,
 ]
 QUERIES: dict[str, Params] = {method: None for _, methods in SOURCES for method in methods}
 QUERIES["bdev_get_iostat"] = {"latency_buckets": True}

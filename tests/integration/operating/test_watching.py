@@ -56,7 +56,7 @@ def test_status_draws_the_tree(target, http):
         f"│   └── controller {controller.cntlid}: from {peer} to {place}, 1 I/O queue",
         f"└── host {OTHER_HOST_NQN}: allowed, not connected",
         "",
-        "Bdevs that are not namespaces",
+        "Bdevs that are not served",
         "└── Spare (Null disk, 1.5 KiB)",
     ]
     assert output_of("-s", http.url_with_password, "status") == shown
