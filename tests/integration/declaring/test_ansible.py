@@ -7,7 +7,19 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from declarations import HOST, NQN, UUID, call, document, namespaces_of, null, ram_disk, served
+import yaml
+from declarations import (
+    HOST,
+    NQN,
+    UUID,
+    auth_group,
+    call,
+    document,
+    namespaces_of,
+    null,
+    ram_disk,
+    served,
+)
 from keeper import bdev_names, configuration
 from operating.operator_tools import PASSWORD, USER, HttpGateway
 
@@ -18,8 +30,8 @@ from support.keys import Key
 
 PYTHON = "/usr/bin/python3"
 COLLECTIONS = ROOT / "python_client"
-MODULES = ["authentication", "bdev", "config", "facts", "key"]
-MODULES += ["rate_limits", "store", "subsystem", "transport", "volume"]
+COLLECTION = COLLECTIONS / "ansible_collections" / "basalt" / "storage"
+MODULES = sorted(path.stem for path in (COLLECTION / "plugins" / "modules").glob("*.py"))
 PACKAGE = "ansible_collections.basalt.storage.plugins.modules"
 
 
@@ -128,7 +140,12 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
         login = {"socket": gateway.url, "user": USER, "password": PASSWORD}
         disk = {"name": "Null0", "type": "null", "size": "1M"}
         direct = {"socket": str(shared_daemon.socket)}
+        user = {"user": "web1", "secret": 'a "sesame", it\'s \\ é'}
+        misspelt = {"user": "web1", "secert": "sesame3"}
+        mutual = user | {"muser": "target", "msecret": "sesame2"}
         tasks = [
+            {"basalt.storage.iscsi_auth_group": direct | {"tag": 1, "secrets": [user]}},
+            {"basalt.storage.config": direct | {"config": document([auth_group(mutual)])}},
             {"basalt.storage.bdev": disk | login},
             {"basalt.storage.facts": {"socket": gateway.url_with_password}},
         ]
@@ -136,21 +153,26 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
             {"basalt.storage.facts": login | {"password": f"{PASSWORD}x"}},
             {"basalt.storage.config": direct | {"config": document([keyed])}},
             {"basalt.storage.config": direct | {"config": f"- psk: {Key.tls('bare').encoded}\n\t"}},
+            {"basalt.storage.config": direct | {"config": "- secret: >\n   sesame\n\t"}},
+            {"basalt.storage.iscsi_auth_group": direct | {"tag": 1, "secrets": [misspelt]}},
         ]
         tasks += [each | {"ignore_errors": True} for each in failing]
         playbook = tmp_path / "secrets.yml"
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
         output, changed = play(playbook, "-vvv", "--diff")
-    assert (changed, "ignored=3" in output, bdev_names(shared_daemon.rpc)) == (1, True, ["Null0"])
-    assert output.count('"module_args"') == journal.read_text().count("Invoked with") == 5
-    for hidden in (PASSWORD, secret.encoded, Key.tls("bare").encoded):
+    assert (changed, "ignored=5" in output, bdev_names(shared_daemon.rpc)) == (3, True, ["Null0"])
+    # Ansible refuses the misspelling before it logs the task.
+    assert (output.count('"module_args"'), journal.read_text().count("Invoked with")) == (9, 8)
+    for hidden in (PASSWORD, "sesame", secret.encoded, Key.tls("bare").encoded):
         assert hidden not in output + journal.read_text()
 
 
 def test_ansible_doc_describes_the_options_that_each_module_takes(run):
     names = [f"basalt.storage.{module}" for module in MODULES]
     shown = run("ansible-doc", *names)
-    assert (shown.returncode, shown.stderr, shown.stdout.count("\nEXAMPLES:")) == (0, "", 10)
+    assert (shown.returncode, shown.stderr) == (0, "")
+    grouped = yaml.safe_load((COLLECTION / "meta" / "runtime.yml").read_text())["action_groups"]
+    assert (shown.stdout.count("\nEXAMPLES:"), MODULES) == (len(MODULES), grouped["all"])
     documented = json.loads(run("ansible-doc", "--json", *names).stdout)
     script = f"""
 import importlib, json

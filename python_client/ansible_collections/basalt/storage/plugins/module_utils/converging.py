@@ -50,6 +50,12 @@ def given(options: Options, *names: str) -> Options:
     return {name: options[name] for name in names if options[name] is not None}
 
 
+def whole_list(options: Options, name: str, present: list[Any]) -> list[Any]:
+    """For a call that takes a list as the whole of it, though the task may only add to it."""
+    stays = options["append"] or options[name] is None
+    return [*(present if stays else []), *(options[name] or [])]
+
+
 def text(options: Options, name: str) -> str:
     from basalt.declared import ConfigError
 

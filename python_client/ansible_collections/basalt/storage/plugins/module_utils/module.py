@@ -15,6 +15,12 @@ from .secrets import secrets_in
 TEXT = {"type": "raw"}
 STATE = {"choices": ["present", "absent"], "default": "present"}
 SWITCH = {"type": "bool", "default": False}
+CHAP = {
+    "disable_chap": {"type": "bool"},
+    "require_chap": {"type": "bool"},
+    "mutual_chap": {"type": "bool"},
+    "chap_group": {"type": "int"},
+}
 CONNECTION = {
     "socket": {"type": "str"},
     "user": {"type": "str"},

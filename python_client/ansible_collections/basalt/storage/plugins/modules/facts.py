@@ -54,6 +54,11 @@ ansible_facts:
     subsystems:
       description: What C(nvmf_get_subsystems) returns, with the NQNs of C(connected_hosts).
       type: list
+    iscsi:
+      description:
+        - What the getters of iSCSI return, as C(options), C(targets), C(portal_groups),
+          C(initiator_groups), C(auth_groups) and C(connections). None has a secret.
+      type: dict
     state:
       description: What C(state_get_status) returns.
       type: dict
@@ -82,6 +87,14 @@ def gather(daemon: Any) -> dict[str, Any]:
             {**subsystem, "connected_hosts": connected.get(subsystem["nqn"], [])}
             for subsystem in daemon.nvmf_get_subsystems()
         ],
+        "iscsi": {
+            "options": daemon.iscsi_get_options(),
+            "targets": daemon.iscsi_get_target_nodes(),
+            "portal_groups": daemon.iscsi_get_portal_groups(),
+            "initiator_groups": daemon.iscsi_get_initiator_groups(),
+            "auth_groups": daemon.iscsi_get_auth_groups(),
+            "connections": daemon.iscsi_get_connections(),
+        },
         "state": daemon.state_get_status(),
         "config": {
             "subsystems": [
