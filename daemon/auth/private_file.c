@@ -77,8 +77,18 @@ int private_file_write(const char *path, const char *text, struct error *error)
 	snprintf(copy, sizeof(copy), "%s", path);
 
 	char *folder = dirname(copy);
-	if ((mkdir(folder, 0700) == 0 || errno == EEXIST) && write_whole(draft, text) &&
-	    rename(draft, path) == 0 && sync_folder(folder) && sync_folder(dirname(folder)))
+	struct stat status;
+
+	if ((mkdir(folder, 0700) && errno != EEXIST) || lstat(folder, &status))
+		return error_set(error, -EIO, "cannot make the folder %.300s (%m)", folder);
+	if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+	    status.st_mode & (S_IRWXG | S_IRWXO))
+		return error_set(
+			error, -EPERM,
+			"%.300s must be a folder of user %u with mode 700; mend it or remove it",
+			folder, geteuid());
+	if (write_whole(draft, text) && rename(draft, path) == 0 && sync_folder(folder) &&
+	    sync_folder(dirname(folder)))
 		return 0;
 	error_set(error, -EIO, "cannot write %.300s (%m)", path);
 	unlink(draft);

@@ -127,6 +127,12 @@ void *buffer_take_spare(size_t bytes)
 	return pool.bytes_in_use + bytes <= pool.limit_bytes / 2 ? buffer_take_urgent(bytes) : NULL;
 }
 
+void *buffer_take_overdrawn(size_t bytes)
+{
+	return (pool.bytes_in_use + bytes) / 2 <= pool.limit_bytes ? buffer_take_urgent(bytes)
+								   : NULL;
+}
+
 static struct slab *slab_of(void *buffer)
 {
 	return (struct slab *)((char *)buffer - (uintptr_t)buffer % HUGE_PAGE_BYTES);

@@ -17,6 +17,8 @@ void buffer_pool_stop(void);
 void *buffer_take(size_t bytes);
 /* NULL when half of the pool is in use: for a buffer that the caller can do without. */
 void *buffer_take_spare(size_t bytes);
+/* NULL at twice the limit: for data that is on its way, and is better kept than refused. */
+void *buffer_take_overdrawn(size_t bytes);
 /* May pass the limit, for work that is already accepted. NULL only when the machine refuses. */
 void *buffer_take_urgent(size_t bytes);
 void buffer_release(void *buffer);

@@ -76,7 +76,7 @@ static inline enum scsi_next whole_range(struct scsi_command *command, enum bdev
 	io->first_block = command->first_block;
 	io->block_count = command->block_count;
 	io->iov = command->iov;
-	io->iov_count = command->length ? command->iov_count : 0;
+	io->iov_count = command->length && op != BDEV_FLUSH ? command->iov_count : 0;
 	return NEXT_LAST_IO;
 }
 
@@ -123,7 +123,14 @@ enum scsi_next scsi_flush(struct scsi_command *command, const struct scsi_unit *
 enum scsi_next scsi_start_stop(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	enum { START = 0x01, NO_FLUSH = 0x04 };
+	const struct scsi_reservations *reservations = unit->reservations;
 
+	/* SBC-3, table 13. */
+	if (command->cdb[4] != START && reservations &&
+	    !reservations_allow(&reservations->table, command->nexus->registrant, true)) {
+		scsi_conflict(command);
+		return NEXT_END;
+	}
 	command->first_block = command->block_count = 0;
 	return command->cdb[4] & (START | NO_FLUSH) ? NEXT_END : scsi_flush(command, unit);
 }

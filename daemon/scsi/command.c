@@ -119,7 +119,7 @@ static bool admit(struct scsi_command *command, const struct scsi_unit *unit)
 	if (command->operation && command->operation->access == ACCESS_TARGET)
 		return is_known;
 	if (UNLIKELY(!unit))
-		return scsi_fail(command, SENSE_NO_SUCH_UNIT);
+		return scsi_fail(command, scsi_absence(command));
 	if (meets_attention(command, ATTENTION_RESERVATIONS_PREEMPTED) || !command->operation)
 		return false;
 	if (is_kept_out(command, unit))
@@ -170,7 +170,7 @@ static void note_failure(struct scsi_command *command, enum bdev_status status)
 			command->sense_detail = (uint32_t)io->mismatch_at + 1;
 		break;
 	case BDEV_ABORTED:
-		scsi_fail(command, scsi_unit_of(command) ? SENSE_ABORTED : SENSE_NO_SUCH_UNIT);
+		scsi_fail(command, scsi_unit_of(command) ? SENSE_ABORTED : scsi_absence(command));
 		break;
 	default:
 		scsi_fail(command, io->op == BDEV_READ || io->op == BDEV_COMPARE
@@ -216,7 +216,7 @@ static inline bool may_go_on(struct scsi_command *command, const struct scsi_uni
 		return false;
 	if (UNLIKELY(!unit))
 		return command->operation->access == ACCESS_TARGET ||
-		       scsi_fail(command, SENSE_NO_SUCH_UNIT);
+		       scsi_fail(command, scsi_absence(command));
 	return !is_kept_out(command, unit) || scsi_conflict(command);
 }
 
@@ -293,6 +293,13 @@ void scsi_fail_transfer(struct scsi_command *command, uint16_t code)
 {
 	assert(command->stage == SCSI_BEGUN);
 	scsi_fail(command, SENSE_ABORTED | code);
+	end(command);
+}
+
+void scsi_turn_away(struct scsi_command *command)
+{
+	assert(command->stage == SCSI_BEGUN);
+	command->status = SCSI_TASK_SET_FULL;
 	end(command);
 }
 

@@ -106,6 +106,8 @@ const void *scsi_borrow(struct scsi_command *command, bool stable);
 /* Ends one that has begun, for a fault in its transport: ABORTED COMMAND, with this ASC and ASCQ.
  */
 void scsi_fail_transfer(struct scsi_command *command, uint16_t code);
+/* Ends one that has begun with TASK SET FULL, so the initiator sends it again later. */
+void scsi_turn_away(struct scsi_command *command);
 
 /* With SCSI_CHECK_CONDITION. It is in the fixed format. */
 void scsi_write_sense(const struct scsi_command *command, uint8_t sense[SCSI_SENSE_BYTES]);

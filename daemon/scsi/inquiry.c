@@ -4,10 +4,13 @@
 
 #include "scsi/internal.h"
 
-#define VENDOR "BASALT  "
-
-enum { EVPD = 0x01, NO_UNIT_HERE = 0x7f, PAGE_HEADER_BYTES = 4, PAGE_ROOM = 1024 };
-enum { SERIAL_BYTES = 2 * sizeof(struct uuid) };
+enum {
+	EVPD = 0x01,
+	NOT_CONNECTED = 0x20,
+	NO_UNIT_HERE = 0x7f,
+	PAGE_HEADER_BYTES = 4,
+	PAGE_ROOM = 1024
+};
 
 /* Each fills a zeroed page after its header, and returns where it ends. */
 typedef size_t page_writer(uint8_t *page, const struct scsi_command *command,
@@ -15,21 +18,14 @@ typedef size_t page_writer(uint8_t *page, const struct scsi_command *command,
 
 static page_writer list_pages;
 
-/* Hosts name disks after it, and join paths by it. */
-static size_t write_serial(uint8_t *at, const struct bdev *bdev)
-{
-	char text[SERIAL_BYTES + 1];
-
-	snprintf(text, sizeof(text), "%016" PRIx64 "%016" PRIx64, load_be64(bdev->uuid.bytes),
-		 load_be64(bdev->uuid.bytes + 8));
-	memcpy(at, text, SERIAL_BYTES);
-	return SERIAL_BYTES;
-}
-
 static size_t serial_number(uint8_t *page, const struct scsi_command *command,
 			    const struct scsi_unit *unit)
 {
-	return PAGE_HEADER_BYTES + write_serial(page + PAGE_HEADER_BYTES, unit->claim.bdev);
+	const uint8_t *uuid = unit->claim.bdev->uuid.bytes;
+
+	return PAGE_HEADER_BYTES +
+	       (size_t)snprintf((char *)page + PAGE_HEADER_BYTES, PAGE_ROOM - PAGE_HEADER_BYTES,
+				"%016" PRIx64 "%016" PRIx64, load_be64(uuid), load_be64(uuid + 8));
 }
 
 /* SPC-4, 7.8.6. `kind` has the protocol, the code set, the association and the type. */
@@ -40,21 +36,21 @@ static uint8_t *add_designator(uint8_t *at, uint16_t kind, const void *bytes, si
 	return mempcpy(at + 4, bytes, count);
 }
 
+/* Hosts join paths by the unit's designator. Given two, udev and multipath would each prefer
+ * another. */
 static size_t identification(uint8_t *page, const struct scsi_command *command,
 			     const struct scsi_unit *unit)
 {
-	enum { UNIT_NAA = 0x0103, UNIT_T10 = 0x0201, PORT_NUMBER = 0x0194 };
+	enum { UNIT_NAA = 0x0103, PORT_NUMBER = 0x0194 };
 	enum { PORT_NAME = 0x0398, TARGET_NAME = 0x03a8, LOCALLY_ASSIGNED = 0x30 };
 	const struct scsi_target *target = unit->target;
 	uint16_t protocol = (uint16_t)(target->protocol << 12), port = command->nexus->target_port;
 	struct uuid naa = uuid_derive(unit->claim.bdev->uuid, "naa");
-	uint8_t t10[sizeof(VENDOR) - 1 + SERIAL_BYTES] = VENDOR, *at = page + PAGE_HEADER_BYTES;
+	uint8_t *at = page + PAGE_HEADER_BYTES;
 	char name[SCSI_NAME_MAX + 16] = {0};
 
 	naa.bytes[0] = LOCALLY_ASSIGNED | (naa.bytes[0] & 0x0f);
 	at = add_designator(at, UNIT_NAA, naa.bytes, 8);
-	write_serial(t10 + strlen(VENDOR), unit->claim.bdev);
-	at = add_designator(at, UNIT_T10, t10, sizeof(t10));
 	at = add_designator(at, protocol | PORT_NUMBER, (uint8_t[4]){0, 0, port >> 8, port & 0xff},
 			    4);
 	if (target->protocol != SCSI_PROTOCOL_ISCSI)
@@ -135,15 +131,23 @@ static size_t list_pages(uint8_t *page, const struct scsi_command *command,
 	return PAGE_HEADER_BYTES + count;
 }
 
+static uint8_t presence(const struct scsi_command *command, const struct scsi_unit *unit)
+{
+	if (unit)
+		return 0;
+	return scsi_unit_is_expected(command->nexus->target, command->lun) ? NOT_CONNECTED
+									   : NO_UNIT_HERE;
+}
+
 /* SPC-4, 6.6.2. */
 static enum scsi_next standard_data(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	enum { SPC_4 = 6, HIERARCHICAL = 0x12, MULTIPLE_PORTS = 0x10, QUEUES = 0x02 };
-	static const char names[28] = VENDOR "Disk            0001";
+	static const char names[28] = "BASALT  Disk            0001";
 	bool is_iscsi = command->nexus->target->protocol == SCSI_PROTOCOL_ISCSI;
 	const uint16_t standards[] = {0x00a0, 0x0460, 0x04c0, is_iscsi ? 0x0960 : 0};
 	uint8_t data[96] = {
-		unit ? 0 : NO_UNIT_HERE,       0,     SPC_4, HIERARCHICAL, sizeof(data) - 5, 0,
+		presence(command, unit),       0,     SPC_4, HIERARCHICAL, sizeof(data) - 5, 0,
 		is_iscsi ? MULTIPLE_PORTS : 0, QUEUES};
 
 	memcpy(data + 8, names, sizeof(names));
@@ -159,7 +163,7 @@ bool scsi_prepare_inquiry(struct scsi_command *command, const struct scsi_unit *
 
 enum scsi_next scsi_inquiry(struct scsi_command *command, const struct scsi_unit *unit)
 {
-	uint8_t code = command->cdb[2], page[PAGE_ROOM] = {unit ? 0 : NO_UNIT_HERE, code};
+	uint8_t code = command->cdb[2], page[PAGE_ROOM] = {presence(command, unit), code};
 
 	if (!(command->cdb[1] & EVPD) && code == 0)
 		return standard_data(command, unit);
@@ -218,7 +222,8 @@ enum scsi_next scsi_report_luns(struct scsi_command *command, const struct scsi_
 	/* First, so that a change from here on is told of again. */
 	scsi_attention_clear_everywhere(command->nexus, ATTENTION_LUNS_CHANGED);
 	for (uint32_t lun = 0; lun < SCSI_LUNS_MAX && command->cdb[2] != ONLY_WELL_KNOWN; lun++)
-		if (scsi_unit_at(command->nexus->target, lun))
+		if (scsi_unit_at(command->nexus->target, lun) ||
+		    scsi_unit_is_expected(command->nexus->target, lun))
 			list[++count][1] = (uint8_t)lun;
 	store_be32(list[0], count * (uint32_t)sizeof(*list));
 	return scsi_reply(command, list, (1 + count) * sizeof(*list));

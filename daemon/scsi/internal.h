@@ -7,6 +7,7 @@
 /* The key, the ASC and the ASCQ (SPC-4, tables 54 and 55). */
 enum scsi_sense {
 	SENSE_NONE,
+	SENSE_BECOMING_READY = 0x020401,
 	SENSE_WRITE_ERROR = 0x030c00,
 	SENSE_READ_ERROR = 0x031100,
 	SENSE_INTERNAL_FAILURE = 0x044400,
@@ -139,6 +140,18 @@ static inline uint32_t scsi_write_same_max_blocks(const struct bdev *bdev)
 static inline bool scsi_unmap_gives_zeroes(const struct bdev *bdev)
 {
 	return bdev->can_unmap && bdev->unmap_zeroes && !bdev->unmap_is_a_hint;
+}
+
+static inline bool scsi_unit_is_expected(const struct scsi_target *target, uint32_t lun)
+{
+	return lun < SCSI_LUNS_MAX && target->is_expected[lun];
+}
+
+/* For a command whose unit is not there. */
+static inline enum scsi_sense scsi_absence(const struct scsi_command *command)
+{
+	return scsi_unit_is_expected(command->nexus->target, command->lun) ? SENSE_BECOMING_READY
+									   : SENSE_NO_SUCH_UNIT;
 }
 
 /* command.c. Each of the first three gives the command its status, and returns false. */

@@ -14,7 +14,7 @@ struct sweep {
 	const struct scsi_target *target;
 	struct scope scope;
 	const struct scsi_nexus *only; /* or NULL, for all */
-	bool at_devices_only;
+	const struct scsi_command *by; /* a preemption, which waits only for devices; or NULL */
 	atomic_bool any_left;
 };
 
@@ -29,12 +29,12 @@ static void sweep_nexus(struct sweep *sweep, struct scsi_nexus *nexus)
 	struct scsi_command *command, *next;
 
 	TAILQ_FOREACH_SAFE(command, &nexus->commands, link, next)
-		if (covers(&sweep->scope, command) && (nexus->to_be_fenced || command->aborted))
+		if (covers(&sweep->scope, command) && command != sweep->by &&
+		    (nexus->to_be_fenced || command->aborted))
 			scsi_abort(command, SCSI_ABORTED_BY_OTHER);
 	TAILQ_FOREACH(command, &nexus->commands, link)
 		if (covers(&sweep->scope, command) && command->aborted &&
-		    (sweep->at_devices_only ? command->stage == SCSI_AT_DEVICE
-					    : scsi_is_executing(command)))
+		    (sweep->by ? command->stage == SCSI_AT_DEVICE : scsi_is_executing(command)))
 			sweep->any_left = true;
 }
 
@@ -49,8 +49,8 @@ static void sweep_here(void *argument)
 			sweep_nexus(sweep, nexus);
 }
 
-/* `by`, if there is one, gives up when it is aborted itself. */
-static void sweep_await(struct sweep *sweep, const struct scsi_command *by)
+/* A preemption gives up when it is aborted itself. */
+static void sweep_await(struct sweep *sweep)
 {
 	struct scsi_nexus *nexus;
 
@@ -59,7 +59,7 @@ static void sweep_await(struct sweep *sweep, const struct scsi_command *by)
 		reactors_call(sweep_here, sweep);
 		TAILQ_FOREACH(nexus, &sweep->target->nexuses, link)
 			nexus->to_be_fenced = false;
-		if (!sweep->any_left || (by && by->aborted))
+		if (!sweep->any_left || (sweep->by && sweep->by->aborted))
 			return;
 		task_sleep_await(ticks_after_ms(pause_ms));
 	}
@@ -68,9 +68,7 @@ static void sweep_await(struct sweep *sweep, const struct scsi_command *by)
 /* A victim's reservation command waits behind this one, and will see that it is aborted. */
 void scsi_fence_await(struct scsi_target *target, const struct scsi_command *by)
 {
-	sweep_await(
-		&(struct sweep){target, {.has_lun = true, .lun = by->lun}, .at_devices_only = true},
-		by);
+	sweep_await(&(struct sweep){target, {.has_lun = true, .lun = by->lun}, .by = by});
 }
 
 static struct scope scope_of(const struct scsi_management *management)
@@ -126,14 +124,14 @@ static void see_through(void *argument)
 	bool is_wide = reaches_others(management->function);
 	struct scsi_nexus *nexus;
 
-	TAILQ_FOREACH(nexus, &target->nexuses, link)
-		nexus->to_be_fenced = is_wide && nexus != management->nexus;
-	sweep_await(
-		&(struct sweep){target, scope_of(management), is_wide ? NULL : management->nexus},
-		NULL);
+	/* Before the wait, so that it undoes nothing which is granted meanwhile. */
 	for (uint32_t lun = 0; lun < SCSI_LUNS_MAX; lun++)
 		if (scsi_unit_at(target, lun))
 			reset(management, scsi_unit_at(target, lun));
+	TAILQ_FOREACH(nexus, &target->nexuses, link)
+		nexus->to_be_fenced = is_wide && nexus != management->nexus;
+	sweep_await(
+		&(struct sweep){target, scope_of(management), is_wide ? NULL : management->nexus});
 	answer(management, SCSI_FUNCTION_COMPLETE);
 }
 

@@ -282,7 +282,7 @@ enum scsi_sense scsi_reservations_replace_await(struct scsi_unit *unit,
 	bool is_kept = wanted->persistent || (former && former->table.persistent);
 	if ((is_kept && save_await(unit, next)) || unit->is_going) {
 		free(next);
-		return unit->is_going ? SENSE_NO_SUCH_UNIT : SENSE_INTERNAL_FAILURE;
+		return SENSE_INTERNAL_FAILURE;
 	}
 	unit->reservations = next;
 	reactors_synchronize();

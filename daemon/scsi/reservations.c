@@ -187,7 +187,9 @@ static void announce(const struct scsi_unit *unit, const struct reservations *be
 		enum reservation_news news =
 			reservations_news(before, table_of(unit), change, nexus->registrant);
 
-		nexus->to_be_fenced = fence && news == RESERVATION_REGISTRATION_PREEMPTED;
+		nexus->to_be_fenced = fence && (news == RESERVATION_REGISTRATION_PREEMPTED ||
+						(change->key == change->other_key &&
+						 uuid_equal(nexus->registrant, change->host)));
 		if (news)
 			scsi_attention_raise(nexus, unit->lun, attentions[news]);
 	}
@@ -207,7 +209,7 @@ static void change_await(struct scsi_command *command, struct scsi_unit *unit)
 			scsi_reservations_replace_await(unit, &after, command->nexus);
 
 		if (sense)
-			scsi_fail(command, sense);
+			scsi_fail(command, unit->is_going ? scsi_absence(command) : sense);
 		else
 			announce(unit, &before, &change, aborts);
 	}
@@ -224,7 +226,7 @@ static void serve(void *argument)
 	while ((command = TAILQ_FIRST(&unit->requests))) {
 		TAILQ_REMOVE(&unit->requests, command, request_link);
 		if (unit->is_going || command->aborted)
-			scsi_fail(command, SENSE_NO_SUCH_UNIT);
+			scsi_fail(command, scsi_absence(command));
 		else if (command->cdb[0] == OP_PERSISTENT_RESERVE_OUT)
 			change_await(command, unit);
 		else
@@ -241,7 +243,7 @@ void scsi_reservation_request(struct message *message)
 	struct scsi_unit *unit = scsi_unit_of(command);
 
 	if (!unit) {
-		scsi_fail(command, SENSE_NO_SUCH_UNIT);
+		scsi_fail(command, scsi_absence(command));
 		scsi_return(command);
 		return;
 	}

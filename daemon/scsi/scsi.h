@@ -13,6 +13,7 @@ enum { SCSI_LUNS_MAX = 256, SCSI_NAME_MAX = 223, SCSI_PORT_NAME_MAX = SCSI_NAME_
 
 struct scsi_command;
 struct scsi_management;
+struct scsi_target;
 struct scsi_unit;
 
 /* Numbered as in SPC-4, table 444. */
@@ -26,6 +27,8 @@ struct scsi_target_ops {
 	void (*unit_changed)(struct scsi_unit *unit);
 	/* Tells the state of it, with scsi_reservations_to_keep(). Without this, none persist. */
 	void (*keep_unit)(struct scsi_unit *unit);
+	/* Whether a unit that is not there is still expected. See scsi_target_review(). */
+	bool (*is_expected)(const struct scsi_target *target, uint32_t lun);
 };
 
 struct scsi_target {
@@ -36,6 +39,8 @@ struct scsi_target {
 	unsigned int id;
 
 	struct scsi_unit *_Atomic units[SCSI_LUNS_MAX]; /* a reactor may use one for a turn */
+	atomic_bool is_expected[SCSI_LUNS_MAX];
+	struct timer review;
 	TAILQ_HEAD(, scsi_nexus) nexuses;
 	LIST_HEAD(, scsi_orphan) orphans;
 	unsigned int units_going;
@@ -95,6 +100,11 @@ void scsi_target_init(struct scsi_target *target, const char *name, enum scsi_pr
 		      const struct scsi_target_ops *ops);
 /* Removes its units. It may be freed once this has returned and its nexuses are closed. */
 void scsi_target_clear_await(struct scsi_target *target);
+/*
+ * Asks which absent units are expected, and goes on asking while any is. Those report that they are
+ * not ready, since a host takes any other for lost for good.
+ */
+void scsi_target_review(struct scsi_target *target);
 void scsi_targets_report(struct arena *arena, struct api_scsi_device_list *report);
 
 static inline struct scsi_unit *scsi_unit_at(const struct scsi_target *target, uint32_t lun)

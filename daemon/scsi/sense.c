@@ -84,7 +84,7 @@ enum scsi_next scsi_request_sense(struct scsi_command *command, const struct scs
 
 	format(reply,
 	       unit ? scsi_attention_take(command->nexus, command->lun, ATTENTION_LUNS_CHANGED + 1)
-		    : SENSE_NO_SUCH_UNIT,
+		    : scsi_absence(command),
 	       0);
 	return scsi_reply(command, reply, sizeof(reply));
 }

@@ -5,15 +5,44 @@
 #include "bdev/settings.h"
 #include "scsi/internal.h"
 
+enum { REVIEW_MS = 1000 };
+
 static TAILQ_HEAD(, scsi_target) targets = TAILQ_HEAD_INITIALIZER(targets);
 static struct event unit_gone;
+
+static void announce_new_list(const struct scsi_target *target)
+{
+	for (uint32_t lun = 0; lun < SCSI_LUNS_MAX; lun++)
+		if (scsi_unit_at(target, lun))
+			scsi_attention_raise_for_all(scsi_unit_at(target, lun),
+						     ATTENTION_LUNS_CHANGED);
+}
+
+static void review(struct timer *timer)
+{
+	scsi_target_review(CONTAINER_OF(timer, struct scsi_target, review));
+}
+
+void scsi_target_review(struct scsi_target *target)
+{
+	for (uint32_t lun = 0; target->ops->is_expected && lun < SCSI_LUNS_MAX; lun++) {
+		bool is_expected =
+			!scsi_unit_at(target, lun) && target->ops->is_expected(target, lun);
+
+		if (atomic_exchange(&target->is_expected[lun], is_expected) && !is_expected)
+			announce_new_list(target);
+		if (is_expected)
+			timer_arm(&target->review, ticks_after_ms(REVIEW_MS));
+	}
+}
 
 void scsi_target_init(struct scsi_target *target, const char *name, enum scsi_protocol protocol,
 		      const struct scsi_target_ops *ops)
 {
 	static unsigned int next_id;
 
-	*target = (struct scsi_target){.ops = ops, .protocol = protocol, .id = next_id++};
+	*target = (struct scsi_target){
+		.ops = ops, .protocol = protocol, .id = next_id++, .review.expired = review};
 	snprintf(target->name, sizeof(target->name), "%s", name);
 	TAILQ_INIT(&target->nexuses);
 	TAILQ_INSERT_TAIL(&targets, target, link);
@@ -36,6 +65,7 @@ void scsi_target_clear_await(struct scsi_target *target)
 	task_group_await(&group);
 	while (target->units_going)
 		event_await(&unit_gone);
+	timer_cancel(&target->review);
 	scsi_orphans_clear(target);
 }
 
@@ -50,14 +80,6 @@ void scsi_targets_report(struct arena *arena, struct api_scsi_device_list *repor
 		TAILQ_FOREACH(target, &targets, link)
 			report->items[report->count++] =
 				(struct api_scsi_device){target->id, target->name};
-}
-
-static void announce_new_list(const struct scsi_target *target)
-{
-	for (uint32_t lun = 0; lun < SCSI_LUNS_MAX; lun++)
-		if (scsi_unit_at(target, lun))
-			scsi_attention_raise_for_all(scsi_unit_at(target, lun),
-						     ATTENTION_LUNS_CHANGED);
 }
 
 void scsi_unit_remove_await(struct scsi_unit *unit)
@@ -87,9 +109,13 @@ static struct scsi_unit *unit_of(const struct bdev_claim *claim)
 static void evict_await(struct bdev_claim *claim)
 {
 	struct scsi_unit *unit = unit_of(claim);
+	struct scsi_target *target = unit->target;
 
-	if (unit->target->ops->unit_lost && unit->target->ops->unit_lost(unit))
+	if (target->ops->unit_lost && target->ops->unit_lost(unit)) {
 		scsi_reservations_set_aside(unit);
+		target->is_expected[unit->lun] = target->ops->is_expected != NULL;
+		timer_arm(&target->review, ticks_after_ms(REVIEW_MS));
+	}
 	scsi_unit_remove_await(unit);
 }
 
@@ -170,6 +196,7 @@ int scsi_unit_add(struct scsi_target *target, const struct scsi_unit_options *op
 	TAILQ_FOREACH(nexus, &target->nexuses, link)
 		nexus->attentions[unit->lun] = 1U << ATTENTION_POWER_ON;
 	target->units[unit->lun] = unit;
+	target->is_expected[unit->lun] = false;
 	announce_new_list(target);
 	return 0;
 }

@@ -136,10 +136,9 @@ int rpc_iscsi_target_node_add_lun(struct rpc_call *call,
 				  const struct api_iscsi_target_node_add_lun *params)
 {
 	struct iscsi_node *node;
+	int rc = iscsi_node_find(params->name, &node, &call->error);
 
-	if (iscsi_node_find(params->name, &node, &call->error))
-		return error_prefix(&call->error, RPC_INVALID_PARAMS, "Invalid parameters: ");
-	return iscsi_lun_add(node, params, &call->error);
+	return rc ? rc : iscsi_lun_add(node, params, &call->error);
 }
 
 int rpc_iscsi_target_node_remove_lun(struct rpc_call *call,

@@ -17,6 +17,7 @@ CONNECTION_LOSS = (
     "starting error recovery|failed to connect socket|Failed reconnect attempt"
     "|failed to send request|receive failed|failed to receive icresp|no usable path"
     "|failed nvme_keep_alive_end_io|Connect command failed|failed to connect queue"
+    "|nvme_ns_head_submit_bio: .* callbacks suppressed"  # More of "no usable path".
     "|Connect rejected: status 8|rdma connection establishment failed"
     "|Property Set error: 880"  # Its own path error, on shutting down over a closed connection.
 )

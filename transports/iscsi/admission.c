@@ -24,6 +24,9 @@ static enum iscsi_login_status find_place(struct iscsi_admission *admission,
 		iscsi_portal_group_look_up(terms->visitor.portal_tag);
 
 	terms->node = iscsi_node_look_up(admission->target_name.text);
+	if (iscsi_is_half_configured())
+		return refuse(admission, LOGIN_TRY_LATER,
+			      "the configuration is still being loaded");
 	if (!group)
 		return refuse(admission, LOGIN_TRY_LATER, "its portal group has been deleted");
 	if (!*admission->target_name.text) {

@@ -141,6 +141,7 @@ static int add_await(struct group *group, const struct api_iscsi_secret *given, 
 		return rc;
 	if ((rc = iscsi_secret_store_await(group->tag, secret, error)) ||
 	    (rc = setting_check_wanted(error))) {
+		iscsi_secret_unstore_await(secret);
 		iscsi_secret_free(secret);
 		return rc;
 	}
@@ -151,7 +152,7 @@ static int add_await(struct group *group, const struct api_iscsi_secret *given, 
 
 static int create_await(int32_t tag, struct api_iscsi_secret_list secrets, struct error *error)
 {
-	const struct iscsi_secret *secret;
+	struct iscsi_secret *secret;
 	int rc = 0;
 
 	if (look_up(tag))
@@ -170,9 +171,8 @@ static int create_await(int32_t tag, struct api_iscsi_secret_list secrets, struc
 		if ((rc = add_await(group, &secrets.items[i], error)))
 			error_prefix(error, rc, "secrets[%zu]: ", i);
 	if (rc) {
-		for (size_t i = 0; i < group->count; i++)
-			if (secrets.items[i].secret && !secrets.items[i].msecret_file)
-				iscsi_secret_erase_await(tag, secrets.items[i].user);
+		TAILQ_FOREACH(secret, &group->secrets, link)
+			iscsi_secret_unstore_await(secret);
 		free_group(group);
 		return rc;
 	}
@@ -241,8 +241,6 @@ int iscsi_secret_remove_await(int32_t tag, const char *user, struct error *error
 
 int iscsi_auth_group_delete_await(int32_t tag, struct error *error)
 {
-	const struct iscsi_secret *secret;
-
 	task_lock_await(&lock);
 
 	struct group *group = look_up(tag);
@@ -254,8 +252,7 @@ int iscsi_auth_group_delete_await(int32_t tag, struct error *error)
 	group_count--;
 	setting_drop(iscsi_tag_setting(SETTING_ISCSI_AUTH_GROUP, tag));
 	if (is_saved_await())
-		TAILQ_FOREACH(secret, &group->secrets, link)
-			iscsi_secret_erase_await(tag, secret->initiator.name);
+		iscsi_secret_erase_await(tag, NULL);
 	free_group(group);
 	task_unlock(&lock);
 	return 0;

@@ -80,7 +80,16 @@ static bool must_wait_its_turn(const struct iscsi_task *task)
 	return false;
 }
 
-/* A session's oldest command may pass the pool's limit, so others that are stalled stop no one. */
+/* That one may pass the pool's limit, so a stalled initiator or device stops no other. */
+static bool is_oldest_of_its_lun(const struct iscsi_task *task)
+{
+	const struct scsi_command *first = TAILQ_FIRST(&task->session->nexus.commands);
+
+	while (first->lun != task->command.lun)
+		first = TAILQ_NEXT(first, link);
+	return first == &task->command;
+}
+
 static bool has_buffer(struct iscsi_task *task)
 {
 	uint32_t bytes = task->command.length;
@@ -88,9 +97,9 @@ static bool has_buffer(struct iscsi_task *task)
 	if (task->buffer_bytes >= bytes)
 		return true;
 
-	void *buffer = &task->command == TAILQ_FIRST(&task->session->nexus.commands)
-			       ? buffer_take_urgent(bytes)
-			       : buffer_take(bytes);
+	void *buffer = buffer_take(bytes);
+	if (!buffer && is_oldest_of_its_lun(task))
+		buffer = buffer_take_urgent(bytes);
 	if (buffer)
 		iscsi_task_give_buffer(task, buffer, bytes);
 	else
@@ -205,15 +214,17 @@ static bool check_unsolicited(struct iscsi_task *task, uint32_t bytes_out, bool 
 /* The data is coming, whatever room the pool has. So if that is short, only so much is taken. */
 static void prepare_for_unsolicited(struct iscsi_task *task, uint32_t bytes)
 {
-	if (task->command.length == 0 || (TAILQ_EMPTY(&task->session->waiting) && has_buffer(task)))
+	if (task->is_doomed || task->command.length == 0 ||
+	    (TAILQ_EMPTY(&task->session->waiting) && has_buffer(task)))
 		return;
 	bytes = MIN(bytes, task->command.length);
 
-	void *buffer = buffer_take_urgent(bytes);
+	void *buffer = is_oldest_of_its_lun(task) ? buffer_take_urgent(bytes)
+						  : buffer_take_overdrawn(bytes);
 	if (buffer) {
 		iscsi_task_give_buffer(task, buffer, bytes);
 	} else {
-		scsi_fail_transfer(&task->command, 0);
+		scsi_turn_away(&task->command);
 		task->is_doomed = true;
 	}
 }

@@ -11,24 +11,32 @@ struct members {
 	struct arena arena;
 	struct api_iscsi_create_initiator_group call;
 	struct netmask *netmasks;
+	/* Discovery asks about one visitor for each target. */
+	uint64_t last_visitor;
+	enum iscsi_verdict last_verdict;
 };
 
 struct group {
 	struct members members;
 	TAILQ_ENTRY(group) link;
+	RB_ENTRY(group) node;
 };
+
+static int compare(const struct group *a, const struct group *b)
+{
+	return (a->members.call.tag > b->members.call.tag) -
+	       (a->members.call.tag < b->members.call.tag);
+}
+
+static RB_HEAD(group_tree, group) by_tag;
+RB_GENERATE_INTERNAL(group_tree, group, node, compare, __attribute__((unused)) static)
 
 static TAILQ_HEAD(, group) groups = TAILQ_HEAD_INITIALIZER(groups);
 static size_t group_count;
 
 static struct group *look_up(int32_t tag)
 {
-	struct group *group;
-
-	TAILQ_FOREACH(group, &groups, link)
-		if (group->members.call.tag == tag)
-			break;
-	return group;
+	return RB_FIND(group_tree, &by_tag, &(struct group){.members.call.tag = tag});
 }
 
 static int report_absent(int32_t tag, struct error *error)
@@ -49,16 +57,15 @@ static bool is_any(const char *name)
 }
 
 /* A name that is barred is so from every address. */
-enum iscsi_verdict iscsi_initiator_group_judge(int32_t tag, const struct iscsi_visitor *visitor)
+static enum iscsi_verdict judge(const struct members *members, const struct iscsi_visitor *visitor)
 {
-	const struct group *group = look_up(tag);
 	enum iscsi_verdict verdict = ISCSI_NOT_NAMED;
 	bool is_near = false;
 
-	for (size_t i = 0; group && i < group->members.call.netmasks.count; i++)
-		is_near |= netmask_holds(&group->members.netmasks[i], &visitor->peer);
-	for (size_t i = 0; group && i < group->members.call.initiators.count; i++) {
-		const char *name = group->members.call.initiators.items[i];
+	for (size_t i = 0; i < members->call.netmasks.count; i++)
+		is_near |= netmask_holds(&members->netmasks[i], &visitor->peer);
+	for (size_t i = 0; i < members->call.initiators.count; i++) {
+		const char *name = members->call.initiators.items[i];
 		bool bars = *name == '!';
 
 		if (!bars && !is_near)
@@ -69,6 +76,18 @@ enum iscsi_verdict iscsi_initiator_group_judge(int32_t tag, const struct iscsi_v
 			verdict = MAX(verdict, bars ? ISCSI_BARRED : ISCSI_ADMITTED);
 	}
 	return verdict;
+}
+
+enum iscsi_verdict iscsi_initiator_group_judge(int32_t tag, const struct iscsi_visitor *visitor)
+{
+	struct group *group = look_up(tag);
+
+	if (!group)
+		return ISCSI_NOT_NAMED;
+	if (!visitor->serial || visitor->serial != group->members.last_visitor)
+		group->members.last_verdict = judge(&group->members, visitor);
+	group->members.last_visitor = visitor->serial;
+	return group->members.last_verdict;
 }
 
 static bool has(struct api_string_list list, const char *text)
@@ -173,6 +192,7 @@ int iscsi_initiator_group_create(const struct api_iscsi_create_initiator_group *
 		return rc;
 	}
 	TAILQ_INSERT_TAIL(&groups, group, link);
+	RB_INSERT(group_tree, &by_tag, group);
 	group_count++;
 	return 0;
 }
@@ -192,6 +212,7 @@ int iscsi_initiator_group_change(const struct api_iscsi_create_initiator_group *
 static void destroy(struct group *group)
 {
 	TAILQ_REMOVE(&groups, group, link);
+	RB_REMOVE(group_tree, &by_tag, group);
 	group_count--;
 	arena_free(&group->members.arena);
 	free(group);

@@ -43,8 +43,14 @@ static bool lose(struct scsi_unit *unit)
 	return setting_is_missing(unit_setting(unit));
 }
 
-const struct scsi_target_ops iscsi_target_ops = {.unit_lost = lose,
-						 .keep_unit = keep_unless_dropped};
+static bool is_expected(const struct scsi_target *target, uint32_t lun)
+{
+	return setting_is_missing(
+		iscsi_lun_setting(CONTAINER_OF(target, struct iscsi_node, scsi), lun));
+}
+
+const struct scsi_target_ops iscsi_target_ops = {
+	.is_expected = is_expected, .unit_lost = lose, .keep_unit = keep_unless_dropped};
 
 int iscsi_lun_attach(struct iscsi_node *node, const struct api_iscsi_target_node_add_lun *params,
 		     uint32_t *lun, struct error *error)
@@ -96,5 +102,7 @@ int iscsi_lun_remove_await(struct iscsi_node *node, uint32_t lun, struct error *
 	setting_drop(iscsi_lun_setting(node, lun));
 	if (unit)
 		scsi_unit_remove_await(unit);
+	else
+		scsi_target_review(&node->scsi);
 	return 0;
 }

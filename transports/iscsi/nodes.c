@@ -7,6 +7,8 @@
 #include "transports/iscsi/objects.h"
 #include "transports/iscsi/sessions.h"
 
+enum { USUAL_QUEUE_DEPTH = 64 };
+
 struct iscsi_node_list iscsi_nodes = TAILQ_HEAD_INITIALIZER(iscsi_nodes);
 static struct name_map names;
 static size_t node_count;
@@ -41,7 +43,7 @@ int iscsi_node_find(const char *name, struct iscsi_node **node, struct error *er
 	struct suggestion suggestion = {.typed = full.text};
 	const struct iscsi_node *other;
 
-	if ((*node = iscsi_node_look_up(full.text)))
+	if ((*node = iscsi_node_look_up(name)) || (*node = iscsi_node_look_up(full.text)))
 		return 0;
 	TAILQ_FOREACH(other, &iscsi_nodes, link)
 		suggestion_offer(&suggestion, other->scsi.name);
@@ -314,7 +316,9 @@ int iscsi_node_create_await(const struct api_iscsi_create_target_node *params, s
 	scsi_target_init(&node->scsi, name.text, SCSI_PROTOCOL_ISCSI, &iscsi_target_ops);
 	node->folded_name = iscsi_name_fold(name.text);
 	snprintf(node->alias, sizeof(node->alias), "%s", params->alias_name);
-	node->queue_depth = params->queue_depth;
+	node->queue_depth = params->queue_depth
+				    ? MIN(params->queue_depth, iscsi_options.max_queue_depth)
+				    : USUAL_QUEUE_DEPTH;
 	node->auth = ISCSI_AUTH_OF(params);
 	node->header_digest = params->header_digest;
 	node->data_digest = params->data_digest;
@@ -329,6 +333,8 @@ int iscsi_node_create_await(const struct api_iscsi_create_target_node *params, s
 	TAILQ_INSERT_TAIL(&iscsi_nodes, node, link);
 	node_count++;
 	keep(node);
+	if (setting_is_returning())
+		scsi_target_review(&node->scsi);
 	for (size_t i = 0; i < params->luns.count; i++)
 		iscsi_lun_keep(scsi_unit_at(&node->scsi, params->luns.items[i].lun_id));
 	return 0;

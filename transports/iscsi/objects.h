@@ -17,7 +17,7 @@ enum {
 	ISCSI_TEXT_MAX = 255,	  /* an alias, a user or a secret */
 	ISCSI_OBJECTS_MAX = 4096, /* of each kind, and in each list */
 	ISCSI_PORTALS_MAX = 64,
-	ISCSI_MAPS_MAX = 1024,
+	ISCSI_MAPS_MAX = 256,
 };
 
 /* Names are compared without regard to case (RFC 7143, 4.2.7.1). */
@@ -31,6 +31,7 @@ struct iscsi_visitor {
 	struct sockaddr_storage peer;
 	struct sockaddr_storage local;
 	uint16_t portal_tag;
+	uint64_t serial; /* if not 0, no other has it, and a group may remember its verdict */
 };
 
 /* options.c */
@@ -48,6 +49,7 @@ struct iscsi_credential {
 	char name[ISCSI_TEXT_MAX + 1]; /* empty if there is none */
 	char secret[ISCSI_TEXT_MAX + 1];
 	char *file;
+	bool was_written; /* by this process */
 };
 
 struct iscsi_secret {
@@ -59,8 +61,12 @@ struct iscsi_secret {
 /* Checks it and reads its files, but writes none. */
 int iscsi_secret_load_await(const struct api_iscsi_secret *given, struct iscsi_secret **secret,
 			    struct error *error);
-/* Gives a file to each secret that came without one. */
+/* Gives a file to each secret that came without one, or with one that the daemon wrote for another.
+ */
 int iscsi_secret_store_await(int32_t tag, struct iscsi_secret *secret, struct error *error);
+/* Undoes that, even if it has failed. */
+void iscsi_secret_unstore_await(struct iscsi_secret *secret);
+/* Removes the files that the daemon has written for a user or, with NULL, for all of the group. */
 void iscsi_secret_erase_await(int32_t tag, const char *user);
 struct api_iscsi_secret iscsi_secret_describe(const struct iscsi_secret *secret);
 void iscsi_secret_free(struct iscsi_secret *secret);
@@ -149,4 +155,5 @@ void iscsi_lun_keep(const struct scsi_unit *unit);
 
 /* target.c. Whether initiators who are turned away should try again, since more is to come. */
 bool iscsi_is_starting(void);
+bool iscsi_is_half_configured(void);
 bool iscsi_node_is_returning(const struct iscsi_node *node);

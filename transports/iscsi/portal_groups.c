@@ -11,6 +11,7 @@
 #include "transports/iscsi/sessions.h"
 
 struct iscsi_portal_group_list iscsi_portal_groups = TAILQ_HEAD_INITIALIZER(iscsi_portal_groups);
+static struct iscsi_portal_group *by_tag[UINT16_MAX + 1];
 static size_t group_count;
 
 struct portal_name {
@@ -27,12 +28,7 @@ static struct portal_name name_of(const struct iscsi_portal *portal)
 
 struct iscsi_portal_group *iscsi_portal_group_look_up(uint16_t tag)
 {
-	struct iscsi_portal_group *group;
-
-	TAILQ_FOREACH(group, &iscsi_portal_groups, link)
-		if (group->tag == tag)
-			break;
-	return group;
+	return by_tag[tag];
 }
 
 static struct setting_key setting_of(uint16_t tag)
@@ -236,6 +232,7 @@ int iscsi_portal_group_create(const struct api_iscsi_create_portal_group *params
 		return rc;
 	}
 	TAILQ_INSERT_TAIL(&iscsi_portal_groups, group, link);
+	by_tag[group->tag] = group;
 	group_count++;
 	keep(group);
 	return 0;
@@ -270,6 +267,7 @@ int iscsi_portal_group_set_auth(uint16_t tag, struct api_iscsi_auth auth, struct
 static void destroy(struct iscsi_portal_group *group)
 {
 	TAILQ_REMOVE(&iscsi_portal_groups, group, link);
+	by_tag[group->tag] = NULL;
 	group_count--;
 	free_group(group);
 }

@@ -44,6 +44,17 @@ static bool check_trailer(struct iscsi_session *session, uint32_t digest, const 
 	return false;
 }
 
+static void reject(struct iscsi_session *session, enum iscsi_rejection reason)
+{
+	struct iscsi_task *task = iscsi_reject(session, &session->receiver.header, reason);
+
+	if (task)
+		iscsi_task_move(task, TASK_RESPONDING);
+	else
+		iscsi_connection_fail(session, NULL, 0,
+				      "it sends PDUs faster than it reads their rejections");
+}
+
 /* RFC 7143, 4.2.2.1. On one connection no gap is ever filled, so none is waited for. */
 static struct iscsi_task *admit(struct iscsi_session *session, const struct iscsi_header *header)
 {
@@ -62,8 +73,7 @@ static struct iscsi_task *admit(struct iscsi_session *session, const struct iscs
 	}
 	/* The last is kept for this. */
 	if (UNLIKELY(!is_in_window && session->spares_free <= 1)) {
-		iscsi_connection_fail(session, header, ISCSI_TOO_MANY_IMMEDIATE,
-				      "it has too many immediate requests under way");
+		reject(session, ISCSI_TOO_MANY_IMMEDIATE);
 		return NULL;
 	}
 
@@ -98,14 +108,12 @@ static struct iscsi_task *begin_pdu(struct iscsi_session *session, const uint8_t
 	case ISCSI_TEXT:
 	case ISCSI_LOGOUT:
 		return (task = admit(session, header)) ? iscsi_request_begin(task) : NULL;
+	case ISCSI_LOGIN:
+		iscsi_connection_fail(session, header, ISCSI_PROTOCOL_ERROR,
+				      "it has logged in twice");
+		return NULL;
 	default:
-		task = opcode == ISCSI_LOGIN ? NULL
-					     : iscsi_reject(session, header, ISCSI_NOT_SUPPORTED);
-		if (task)
-			iscsi_task_move(task, TASK_RESPONDING);
-		else
-			iscsi_connection_fail(session, header, ISCSI_PROTOCOL_ERROR,
-					      "it sends PDUs that have no place in a session");
+		reject(session, ISCSI_NOT_SUPPORTED);
 		return NULL;
 	}
 }

@@ -157,22 +157,58 @@ static void send_text(struct message *message)
 	iscsi_task_move(task, TASK_RESPONDING);
 }
 
-static void answer_text(struct message *message)
-{
-	struct iscsi_task *task = CONTAINER_OF(message, struct iscsi_task, text.message);
+/* On the control thread. To list the targets may take a while, so each gets a turn of its own. */
+static struct iscsi_task_list texts = TAILQ_HEAD_INITIALIZER(texts);
 
-	task->text.is_good =
-		task->buffer && task->offset <= task->buffer_bytes && iscsi_converse(task);
-	message->run = send_text;
-	reactor_send(task->session->nexus.reactor, message);
+static void answer_text(struct timer *timer)
+{
+	struct iscsi_task *task = TAILQ_FIRST(&texts);
+
+	TAILQ_REMOVE(&texts, task, link);
+	task->text.is_good = iscsi_converse(task);
+	task->text.message.run = send_text;
+	reactor_send(task->session->nexus.reactor, &task->text.message);
+	if (!TAILQ_EMPTY(&texts))
+		timer_arm(timer, ticks_now());
+}
+
+static void queue_text(struct message *message)
+{
+	static struct timer turn = {.expired = answer_text};
+
+	TAILQ_INSERT_TAIL(&texts, CONTAINER_OF(message, struct iscsi_task, text.message), link);
+	timer_arm(&turn, 0);
 }
 
 static void pass_text_on(struct iscsi_task *task)
 {
-	task->text.message = (struct message){.run = answer_text};
+	if (!task->buffer || task->offset > task->buffer_bytes) {
+		make_rejection(task, &task->header,
+			       task->buffer ? ISCSI_INVALID_FIELD : ISCSI_PROTOCOL_ERROR);
+		iscsi_task_move(task, TASK_RESPONDING);
+		return;
+	}
+	task->text.message = (struct message){.run = queue_text};
 	task->text.peer_segment_bytes = task->session->parameters.peer_segment_bytes;
 	iscsi_task_move(task, TASK_AWAY);
 	reactor_send(&control_reactor, &task->text.message);
+}
+
+/* One at a time (RFC 7143, 11.10). Some initiators take only an answer that fits in one PDU. */
+static void prepare_text(struct iscsi_task *task)
+{
+	struct iscsi_session *session = task->session;
+	uint32_t bytes =
+		MIN(MAX(session->parameters.peer_segment_bytes, ISCSI_DEFAULT_SEGMENT_BYTES),
+		    ISCSI_MAX_SEGMENT_BYTES);
+
+	if (session->text)
+		return;
+
+	void *buffer = buffer_take_spare(bytes);
+	if (buffer || (buffer = buffer_take_urgent(bytes = ISCSI_DEFAULT_SEGMENT_BYTES)))
+		iscsi_task_give_buffer(task, buffer, bytes);
+	session->text = task;
 }
 
 /* Short of buffers, a ping is answered without its data. */
@@ -181,14 +217,12 @@ struct iscsi_task *iscsi_request_begin(struct iscsi_task *task)
 	enum iscsi_opcode opcode = task->header.opcode & ISCSI_OPCODE_MASK;
 	uint32_t bytes =
 		MIN(iscsi_data_length(&task->header), task->session->parameters.peer_segment_bytes);
-	void *buffer = NULL;
+	void *buffer = opcode == ISCSI_NOP_OUT && bytes ? buffer_take_spare(bytes) : NULL;
 
-	if (opcode == ISCSI_TEXT)
-		buffer = buffer_take_urgent(bytes = ISCSI_DEFAULT_SEGMENT_BYTES);
-	else if (opcode == ISCSI_NOP_OUT && bytes)
-		buffer = buffer_take_spare(bytes);
 	if (buffer)
 		iscsi_task_give_buffer(task, buffer, bytes);
+	if (opcode == ISCSI_TEXT)
+		prepare_text(task);
 	return task;
 }
 

@@ -1,5 +1,6 @@
 /* One user's CHAP secrets, and the files that stand for them wherever they are described. */
 #include <ctype.h>
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@ struct errand {
 	bool is_beside;
 };
 
-static const char *neighbour;
+static const char *neighbour = "basalt";
 
 void iscsi_keep_secrets_beside(const char *path)
 {
@@ -128,58 +129,101 @@ int iscsi_secret_load_await(const struct api_iscsi_secret *given, struct iscsi_s
 	return rc;
 }
 
-/* The same group and user always give the same path, so a crash leaves no file to pile up. */
-static char *own_path(const struct errand *errand, const char *side)
+static char *own_folder(const struct errand *errand)
 {
 	const char *home = errand->home;
-	char *here = *home == '/' ? NULL : getcwd(NULL, 0), *path;
-	int length = asprintf(&path, "%s%s%s%csecrets/chap-%d-%s.%s", here ? here : "",
-			      here ? "/" : "", home, errand->is_beside ? '.' : '/', errand->tag,
-			      uuid_to_text(uuid_derive((struct uuid){0}, errand->user)).text, side);
+	char *here = *home == '/' ? NULL : getcwd(NULL, 0), *folder;
+	int length = asprintf(&folder, "%s%s%s%csecrets/", here ? here : "", here ? "/" : "", home,
+			      errand->is_beside ? '.' : '/');
 
 	free(here);
-	return length < 0 ? NULL : path;
+	return length < 0 ? NULL : folder;
 }
 
-static int write_secret(const struct errand *errand, struct iscsi_credential *credential,
-			const char *side)
+struct file_name {
+	char text[80];
+};
+
+/* The same group and user always give the same name, so a crash leaves no file to pile up. */
+static struct file_name own_name(const struct errand *errand, const char *side)
 {
-	if (credential->file || !*credential->name)
+	struct file_name name;
+
+	snprintf(name.text, sizeof(name.text), "chap-%d-%s%s", errand->tag,
+		 errand->user ? uuid_to_text(uuid_derive((struct uuid){0}, errand->user)).text : "",
+		 side);
+	return name;
+}
+
+static int write_secret(const struct errand *errand, const char *folder,
+			struct iscsi_credential *credential, const char *side)
+{
+	const struct file_name name = own_name(errand, side);
+	const char *given = credential->file;
+	char *path;
+
+	/* Another's file goes with that other, so it is copied. */
+	if (!*credential->name || (given && (strncmp(given, folder, strlen(folder)) != 0 ||
+					     strcmp(given + strlen(folder), name.text) == 0)))
 		return 0;
-	if (!(credential->file = own_path(errand, side)))
+	if (asprintf(&path, "%s%s", folder, name.text) < 0)
 		return error_no_memory(errand->error);
-	return private_file_write(credential->file, credential->secret, errand->error);
+	free(credential->file);
+	credential->file = path;
+
+	int rc = private_file_write(path, credential->secret, errand->error);
+	credential->was_written = rc == 0;
+	return rc;
 }
 
 static int write_secrets(void *argument)
 {
 	const struct errand *errand = argument;
-	int rc = write_secret(errand, &errand->secret->initiator, "initiator");
+	char *folder = own_folder(errand);
+	int rc = folder ? write_secret(errand, folder, &errand->secret->initiator, ".initiator")
+			: error_no_memory(errand->error);
 
-	return rc ? rc : write_secret(errand, &errand->secret->target, "target");
+	if (rc == 0)
+		rc = write_secret(errand, folder, &errand->secret->target, ".target");
+	free(folder);
+	return rc;
 }
 
 int iscsi_secret_store_await(int32_t tag, struct iscsi_secret *secret, struct error *error)
 {
 	struct errand errand = errand_for(tag, secret->initiator.name, secret, error);
 
-	if (secret->initiator.file && (secret->target.file || !*secret->target.name))
-		return 0;
-	if (!errand.home)
-		return error_set(error, -EINVAL,
-				 "this program has nowhere to keep a secret; give a file");
 	return worker_run_await(write_secrets, &errand, error);
+}
+
+static int remove_written(void *argument)
+{
+	const struct iscsi_secret *secret = argument;
+
+	if (secret->initiator.was_written)
+		unlink(secret->initiator.file);
+	if (secret->target.was_written)
+		unlink(secret->target.file);
+	return 0;
+}
+
+void iscsi_secret_unstore_await(struct iscsi_secret *secret)
+{
+	worker_run_await(remove_written, secret, &(struct error){0});
 }
 
 static int erase_secrets(void *errand)
 {
-	char *paths[] = {own_path(errand, "initiator"), own_path(errand, "target")};
+	const struct file_name start = own_name(errand, "");
+	char *path = own_folder(errand);
+	DIR *folder = path ? opendir(path) : NULL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-		if (paths[i])
-			unlink(paths[i]);
-		free(paths[i]);
-	}
+	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+		if (strncmp(entry->d_name, start.text, strlen(start.text)) == 0)
+			unlinkat(dirfd(folder), entry->d_name, 0);
+	if (folder)
+		closedir(folder);
+	free(path);
 	return 0;
 }
 
@@ -188,8 +232,7 @@ void iscsi_secret_erase_await(int32_t tag, const char *user)
 	struct error unused;
 	struct errand errand = errand_for(tag, user, NULL, &unused);
 
-	if (errand.home)
-		worker_run_await(erase_secrets, &errand, &unused);
+	worker_run_await(erase_secrets, &errand, &unused);
 }
 
 struct api_iscsi_secret iscsi_secret_describe(const struct iscsi_secret *secret)

@@ -6,7 +6,7 @@
 
 enum {
 	/* Tasks beyond the window: for immediate requests, rejections and pings. */
-	ISCSI_SPARE_TASKS = 16,
+	ISCSI_SPARE_TASKS = 80,
 	/* Reads beyond this wait for the next turn, so that one session cannot starve the others.
 	 */
 	ISCSI_TURN_BYTES = 512 * KIB,
@@ -109,6 +109,7 @@ struct iscsi_session {
 	bool is_pinged;
 	bool has_reset_target;	     /* by a cold reset, so the other sessions end with it */
 	struct iscsi_task *farewell; /* the last answer: nothing more is received */
+	struct iscsi_task *text;
 	struct iscsi_task_list free;
 	uint32_t fresh_count; /* tasks past this have never been touched */
 	struct iscsi_task_list receiving;

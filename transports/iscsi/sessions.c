@@ -183,7 +183,7 @@ void iscsi_session_start(int fd, const struct iscsi_terms *terms)
 		.terms = *terms,
 		.peer = network_name_of(&terms->visitor.peer),
 		.id = next_id++,
-		.ping_after_s = iscsi_options.nop_in_interval,
+		.ping_after_s = iscsi_options.nop_timeout ? iscsi_options.nop_in_interval : 0,
 		.ping_timeout_s = iscsi_options.nop_timeout,
 		.gone.run = free_session,
 	};

@@ -2,6 +2,7 @@
  * The target as a whole, from start to stop. An upgrade passes on the listening sockets and the
  * reservations. Sessions are brought to rest and closed, and their initiators log in again.
  */
+#include "state/state.h"
 #include "transports/iscsi/login.h"
 #include "transports/iscsi/objects.h"
 #include "transports/iscsi/sessions.h"
@@ -37,6 +38,26 @@ bool iscsi_node_is_returning(const struct iscsi_node *node)
 		    setting_is_missing(iscsi_lun_setting(node, lun)))
 			return true;
 	return setting_is_restoring(iscsi_node_setting(node));
+}
+
+/* A file's next call may be the one that guards the target. A state is restored all at once. */
+bool iscsi_is_half_configured(void)
+{
+	return !has_started && patience_end == 0 && state_is_blank();
+}
+
+static int check_upgrade(bool force, struct error *error)
+{
+	const struct iscsi_node *node;
+
+	TAILQ_FOREACH(node, &iscsi_nodes, link)
+		if (iscsi_node_is_returning(node))
+			return error_set(error, -EBUSY,
+					 "initiators of %s still wait for a device since the last "
+					 "upgrade; see "
+					 "state_get_status, and call again",
+					 node->scsi.name);
+	return 0;
 }
 
 static void started(void)
@@ -107,6 +128,7 @@ static void let_go_await(uint64_t deadline)
 const struct front_end iscsi_front_end = {
 	.started = started,
 	.stop_await = stop_await,
+	.check_upgrade = check_upgrade,
 	.bequeath_listeners = iscsi_portal_groups_bequeath,
 	.pause = iscsi_sessions_pause,
 	.drain_await = iscsi_sessions_drain_await,

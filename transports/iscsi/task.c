@@ -74,6 +74,8 @@ void iscsi_task_free(struct iscsi_task *task)
 		buffer_release(task->buffer);
 	if (UNLIKELY(session->receiver.task == task))
 		session->receiver.task = NULL;
+	if (UNLIKELY(session->text == task))
+		session->text = NULL;
 	++*(task->is_in_window ? &session->window_free : &session->spares_free);
 	iscsi_task_move(task, TASK_FREE);
 }

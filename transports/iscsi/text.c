@@ -71,12 +71,14 @@ static bool refill(struct iscsi_session *session, const struct iscsi_pairs *firs
 	struct iscsi_conversation *conversation = &session->conversation;
 	const char *only = conversation->only_target.text;
 	const struct iscsi_node *node;
+	struct iscsi_visitor visitor = session->terms.visitor;
 	char *answers = NULL;
 	size_t length = 0;
 	FILE *out = open_memstream(&answers, &length);
 
 	if (!out)
 		return false;
+	visitor.serial = session->id + 1;
 	if (first)
 		fwrite(first->text, 1, first->length, out);
 	else
@@ -88,7 +90,7 @@ static bool refill(struct iscsi_session *session, const struct iscsi_pairs *firs
 		if (node->scsi.id < conversation->next_target_id ||
 		    (*only && strcmp(only, node->folded_name.text) != 0))
 			continue;
-		list_target(out, node, session->terms.visitor);
+		list_target(out, node, visitor);
 		conversation->next_target_id = node->scsi.id + 1;
 	}
 

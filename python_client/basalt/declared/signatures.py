@@ -234,7 +234,7 @@ METHODS: dict[str, dict[str, P]] = {
     },
     "iscsi_set_options": {
         "node_base": P("string"),
-        "nop_timeout": P("integer", range=(1, 86400)),
+        "nop_timeout": P("integer", range=(0, 86400)),
         "nop_in_interval": P("integer", range=(0, 86400)),
         "disable_chap": P("bool"),
         "require_chap": P("bool"),
@@ -343,7 +343,7 @@ METHODS: dict[str, dict[str, P]] = {
         "alias_name": P("string", required=True),
         "luns": P("list", required=True),
         "pg_ig_maps": P("list", required=True),
-        "queue_depth": P("integer", range=(1, 1024), required=True),
+        "queue_depth": P("integer", range=(0, 4294967295), required=True),
         "disable_chap": P("bool", default=False),
         "require_chap": P("bool", default=False),
         "mutual_chap": P("bool", default=False),

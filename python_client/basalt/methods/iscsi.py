@@ -37,7 +37,8 @@ class IscsiMethods(Connection):
         Args:
             node_base: What goes before a target's name, unless that starts with iqn., eui. or naa.
                 At first, iqn.2016-06.io.spdk.
-            nop_timeout: Seconds that an initiator has to answer a ping. At first, 60.
+            nop_timeout: Seconds that an initiator has to answer a ping; 0 for no pings. At first,
+                60.
             nop_in_interval: Seconds of silence after which it is pinged; 0 for never. At first, 30.
             disable_chap: For discovery; see iscsi_set_discovery_auth.
             require_chap: The same.
@@ -339,7 +340,8 @@ class IscsiMethods(Connection):
             alias_name: A name for people to read.
             luns: Its disks.
             pg_ig_maps: Which initiator groups may log in through which portal groups.
-            queue_depth: The commands that a session may have under way.
+            queue_depth: The commands that a session may have under way. More than 1024 means that,
+                and 0 means 64.
             disable_chap: Refuse to use CHAP. Default: false.
             require_chap: Admit no one without CHAP. Default: false.
             mutual_chap: Admit no one who does not challenge the target in turn. Needs require_chap.

@@ -20,6 +20,12 @@ class IscsiOptions(TypedDict):
     default_time2retain: int
     error_recovery_level: int
     allow_duplicated_isid: bool
+    # This and the rest are 0: there is no such limit.
+    max_large_datain_per_connection: int
+    max_r2t_per_connection: int
+    pdu_pool_size: int
+    immediate_data_pool_size: int
+    data_out_pool_size: int
 
 
 class IscsiSecret(TypedDict):

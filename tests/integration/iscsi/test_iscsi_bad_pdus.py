@@ -129,3 +129,10 @@ def test_a_discovery_session_reaches_no_disk(target):
     session = target.log_in("")
     session.connection.send(*session.prepare(cdb.write(0, noise(512)))[1])
     assert rejections(session) == [PROTOCOL_ERROR]
+
+
+def test_one_text_request_is_taken_at_a_time(target):
+    session = target.log_in("")
+    question = {"transfer_tag": NO_TAG, "data": b"SendTargets=All\0"}
+    session.connection.send(*(session.number(Pdu(Opcode.TEXT, **question)) for _ in range(2)))
+    assert {session.next_other().opcode for _ in range(2)} == {Opcode.REJECT, Opcode.TEXT_RESPONSE}

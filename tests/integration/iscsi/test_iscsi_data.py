@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from scsi_disks import BLOCKS, is_silent, ram, resume, slow, stalled
+from scsi_disks import BLOCKS, inject, is_silent, ram, resume, slow, stalled
 from served import KIB, MIB, noise
 
 from support.iscsi import IQN, Opcode, Pdu, Status, cdb
@@ -202,3 +202,26 @@ def test_full_queues_on_several_sessions(any_target, nvme_load, load):
         each for each in any_target.rpc.bdev_get_iostat()["bdevs"] if each["name"] != "under_slow"
     ]
     assert figures["ios"] == counts["num_read_ops"] + counts["num_write_ops"] > 0
+
+
+def test_a_stalled_lun_that_fills_the_pool_stops_no_other(start_daemon, serve_on):
+    daemon = start_daemon("-s", "16")
+    daemon.rpc.bdev_error_create(base_name=ram(daemon.rpc))
+    target = serve_on(daemon, "EE_ram", slow(daemon.rpc, 50))
+    session = target.session(luns=(0, 1))
+    inject(target, "read", num=40)
+    for _ in range(40):
+        session.submit(cdb.read(0, MIB))
+    session.run(cdb.write(0, noise(MIB)), lun=1)
+    assert session.run(cdb.read(0, MIB), lun=1) == noise(MIB)
+
+
+def test_data_that_was_not_asked_for_takes_at_most_twice_the_pool(start_daemon, serve_on):
+    daemon = start_daemon("-s", "16")
+    session = serve_on(daemon, ram(daemon.rpc), queue_depth=1024).session()
+    writes = [session.prepare(cdb.write(0, bytes(64 * KIB)), immediate=512) for _ in range(600)]
+    session.connection.send(*(pdus[0] for _, pdus in writes))
+    session.connection.send(*(pdus[1] for _, pdus in writes))
+    outcomes = [session.wait(task).outcome for task, _ in writes]
+    kept = 2 * 16 * MIB // len(daemon.build.cores) // (64 * KIB)
+    assert outcomes == [Status.GOOD] * kept + [Status.FULL] * (600 - kept)

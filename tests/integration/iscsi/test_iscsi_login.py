@@ -1,6 +1,7 @@
 """Who gets in, what is agreed, and what discovery shows."""
 
 import base64
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -290,7 +291,9 @@ def test_a_long_list_takes_many_pdus(target):
     names = [IQN] + [f"{IQN}.{i:0150}" for i in range(120)]
     for name in names[1:]:
         target.add_node(name)
-    for room, least in (512, 50), (65536, 4):
+    url = f"iscsi://127.0.0.1:{target.address[1]}"
+    assert subprocess.check_output(["iscsi-ls", url], text=True).count("Target:") == len(names)
+    for room, least in (512, 50), (8192, 4):
         session = target.log_in("", MaxRecvDataSegmentLength=room)
         assert session.text(SendTargets="All")[1] >= least
         assert list(session.discover()) == names

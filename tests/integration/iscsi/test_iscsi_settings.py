@@ -1,8 +1,10 @@
 """The methods, and what they make: saved, restored, and passed to a successor."""
 
 import json
+import os
 import socket
 import stat
+import subprocess
 import threading
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from support.daemon import tcp_address
 from support.iscsi import IQN, Chap, Closed, LoginRefused, LoginStatus, Status, cdb
 from support.keys import write_private
 from support.ports import free_port
+from support.storage import image
 from support.waiting import wait_until
 
 CHAP = Chap("host", "s3cret of the host", "disk", "s3cret of the disk")
@@ -284,3 +287,63 @@ def test_a_login_waits_for_a_remote_disk_after_an_upgrade(start_daemon, serve_on
         assert wait_until(first_read, "a login", interval=0) == noise(512)
     finally:
         upgrade.join()
+
+
+def test_a_secret_that_is_copied_by_its_file_outlasts_the_first(keeper):
+    rpc = keeper.rpc
+    rpc.iscsi_create_auth_group(tag=1, secrets=[SECRET])
+    rpc.iscsi_create_auth_group(tag=11, secrets=rpc.iscsi_get_auth_groups()[0]["secrets"])
+    rpc.iscsi_delete_auth_group(tag=1)
+    crash(keeper)
+    assert rpc.iscsi_auth_group_has_secret(tag=11, **SECRET)
+
+
+def test_secrets_go_in_no_folder_that_others_can_reach(daemon):
+    Path(f"{daemon.socket}.secrets").symlink_to(daemon.folder)
+    with pytest.raises(RpcError, match="must be a folder of user"):
+        daemon.rpc.iscsi_create_auth_group(tag=1, secrets=[SECRET])
+
+
+def test_a_target_keeps_its_name_whatever_the_base(daemon):
+    for base in "example", "other":
+        daemon.rpc.iscsi_set_options(node_base=base)
+        daemon.rpc.iscsi_create_target_node(**NODE | {"queue_depth": 5000})
+    daemon.rpc.iscsi_delete_target_node(name="example:new")
+    assert [
+        (each["name"], each["queue_depth"]) for each in daemon.rpc.iscsi_get_target_nodes()
+    ] == [("other:new", 1024)]
+
+
+def test_no_one_gets_in_while_a_file_is_being_loaded(daemon, serve_on, tmp_path):
+    target = serve_on(daemon, ram(daemon.rpc))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        attach = {"name": "far", "subnqn": NQN, **tcp_address(silent.getsockname()[1])}
+        calls = [
+            *configuration(daemon.rpc),
+            {"method": "bdev_nvme_attach_controller", "params": attach},
+        ]
+        (tmp_path / "config").write_text(json.dumps({"subsystems": [{"config": calls}]}))
+        daemon.kill()
+        with subprocess.Popen([*daemon.command, "-c", tmp_path / "config"]) as starting:
+            try:
+                silent.settimeout(20)
+                with silent.accept()[0]:
+                    assert (
+                        refusal(target.log_in)
+                        == refusal(target.log_in, "")
+                        == LoginStatus.TRY_LATER
+                    )
+            finally:
+                starting.kill()
+
+
+def test_a_missing_lun_is_not_ready_until_it_is_given_up(keeper, serve_on, tmp_path):
+    keeper.rpc.bdev_aio_create(name="file", filename=str(path := image(tmp_path)), block_size=512)
+    target = serve_on(keeper, "file")
+    keeper.kill()
+    os.unlink(path)
+    keeper.start()
+    session = target.log_in()
+    assert session.outcome(cdb.unit_ready()) == cdb.Sense.BECOMING_READY
+    keeper.rpc.state_forget(name="bdev/file")
+    wait_until(lambda: session.outcome(cdb.unit_ready()) == cdb.Sense.NO_SUCH_UNIT, "the LUN to go")

@@ -50,7 +50,7 @@ def test_a_disk_is_named_after_its_bdev_on_every_path(target, session):
     serial = uuid.UUID(target.rpc.bdev_get_bdevs(name="ram")[0]["uuid"]).hex.encode()
     page = session.run(cdb.inquiry(0x83))
     assert session.run(cdb.inquiry(0x80))[4:] == serial
-    assert all(part in page for part in (b"BASALT  " + serial, f"{IQN},t,0x0001\0".encode()))
+    assert page[4:8] == b"\x01\x03\x00\x08" and f"{IQN},t,0x0001\0".encode() in page
     target.rpc.iscsi_target_node_add_lun(name=IQN, bdev_name=ram(target.rpc, "other"))
     assert session.run(cdb.inquiry(0x83), lun=1)[8:16] != page[8:16]
 

@@ -1,10 +1,14 @@
 """Task management. What is aborted never reaches the disk afterwards."""
 
+import os
+import signal
+
 import pytest
 from scsi_disks import ram, resume, stalled
 from served import noise
 
-from support.iscsi import IQN, Status, cdb
+from support.daemon import tcp_address
+from support.iscsi import IQN, Opcode, Status, cdb
 from support.iscsi.cdb import Sense
 from support.iscsi.session import (
     ABORT_TASK,
@@ -15,6 +19,7 @@ from support.iscsi.session import (
     UNIT_RESET,
     WARM_RESET,
 )
+from support.waiting import wait_until
 
 COMPLETE, NO_SUCH_TASK, NO_SUCH_LUN, NOT_SUPPORTED = 0, 1, 2, 5
 SOLICITED = {"InitialR2T": "Yes", "ImmediateData": "No"}
@@ -110,3 +115,47 @@ def test_a_reset_releases_what_reserve_has_taken(target, function):
     assert other.outcome(cdb.reserve()) == Status.CONFLICT
     assert other.manage(function) == COMPLETE
     assert [other.outcome(cdb.reserve()) for _ in range(2)] == [Sense.UNIT_RESET, Status.GOOD]
+
+
+@pytest.fixture
+def hung(start_daemon, serve_on):
+    """A target whose LUN 0 can neither end nor abort a write, and the way to let it go on."""
+    remote, daemon = start_daemon(), start_daemon()
+    export = remote.export(ram(remote.rpc))
+    daemon.rpc.bdev_nvme_attach_controller(
+        name="far", subnqn=export.nqn, **tcp_address(export.port)
+    )
+    os.kill(remote.pid, signal.SIGSTOP)
+    yield (
+        serve_on(daemon, "farn1", ram(daemon.rpc), queue_depth=128),
+        lambda: os.kill(remote.pid, signal.SIGCONT),
+    )
+    os.kill(remote.pid, signal.SIGCONT)
+
+
+def test_a_reset_waits_for_the_device_but_undoes_nothing_that_follows_it(hung):
+    target, go_on = hung
+    own, other = target.session(luns=(0, 1)), target.session(luns=(1,))
+    own.submit(cdb.write(0, noise(512)))
+    own.start_managing(WARM_RESET)
+    assert wait_until(lambda: other.attentions(1), "the reset") == [Sense.UNIT_RESET]
+    other.run(cdb.reserve(), lun=1)
+    assert own.ping(b"first") == b"first"
+    go_on()
+    assert own.next_other().response == COMPLETE
+    assert [own.outcome(cdb.reserve(), lun=1) for _ in range(2)] == [
+        Sense.UNIT_RESET,
+        Status.CONFLICT,
+    ]
+
+
+def test_too_many_aborts_at_once_are_rejected_and_the_session_stays(hung):
+    target, go_on = hung
+    session = target.session(luns=(0, 1))
+    for task in [session.submit(cdb.write(i, noise(512))) for i in range(90)]:
+        session.start_managing(ABORT_TASK, task)
+    assert session.outcome(cdb.read(0, 512), lun=1) == Status.GOOD
+    go_on()
+    assert [session.next_other().opcode for _ in range(90)] == [Opcode.REJECT] * 11 + [
+        Opcode.MANAGED
+    ] * 79

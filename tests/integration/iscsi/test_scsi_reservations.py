@@ -13,6 +13,7 @@ from support.storage import image
 from support.waiting import wait_until
 
 READ, WRITE = cdb.read(0, 512), cdb.write(0, noise(512))
+STOP = cdb.Command(bytes([0x1B, 0, 0, 0, 0, 0]))
 
 
 def member(target, number, **offers):
@@ -48,7 +49,7 @@ def test_each_type_admits_whom_it_should(target, kind, registrant, stranger):
     outsider = member(target, 3)
     holder.run(cdb.reserve_out(cdb.RESERVE, 1, kind=kind))
     assert [rights(each) for each in (holder, second, outsider)] == ["rw", registrant, stranger]
-    changes = cdb.flush(), cdb.unmap((0, 1)), cdb.write_same(0, 1, bytes(512))
+    changes = cdb.flush(), cdb.unmap((0, 1)), cdb.write_same(0, 1, bytes(512)), STOP
     assert {outsider.outcome(each) for each in changes} == {Status.CONFLICT}
     assert {outsider.outcome(each) for each in (cdb.unit_ready(), cdb.capacity())} == {Status.GOOD}
     report = outsider.run(cdb.reserve_in(cdb.READ_RESERVATION))
@@ -179,7 +180,17 @@ def test_a_missing_disk_returns_with_its_reservations(keeper, serve_on, storage)
     keeper.start()
     assert f"iscsi_target/{IQN}/lun/0" in missing(keeper.rpc)
     outsider = target.log_in()
-    assert outsider.outcome(READ) == Sense.NO_SUCH_UNIT
+    assert outsider.outcome(READ) == Sense.BECOMING_READY
+    assert (outsider.run(cdb.inquiry())[0], len(outsider.run(cdb.report_luns()))) == (0x20, 16)
     away.rename(path)
     wait_until(lambda: not keeper.rpc.state_retry()["missing"], "the disk to return")
     assert (outsider.attentions(), rights(outsider)) == ([Sense.POWER_ON, Sense.LUNS_CHANGED], "")
+
+
+def test_to_preempt_ones_own_key_aborts_ones_own_commands(faulty):
+    (session,) = registered(faulty, 1)
+    session.run(cdb.reserve_out(cdb.RESERVE, 1, kind=cdb.WRITE_REGISTRANTS))
+    task = stalled(faulty, session, WRITE)
+    session.run(cdb.reserve_out(cdb.PREEMPT_AND_ABORT, 1, 1, cdb.WRITE_REGISTRANTS))
+    resume(faulty)
+    assert (session.wait(task).outcome, session.run(READ)) == (Status.TASK_ABORTED, bytes(512))
