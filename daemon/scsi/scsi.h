@@ -105,6 +105,7 @@ void scsi_target_clear_await(struct scsi_target *target);
  * not ready, since a host takes any other for lost for good.
  */
 void scsi_target_review(struct scsi_target *target);
+/* Those that have a unit. */
 void scsi_targets_report(struct arena *arena, struct api_scsi_device_list *report);
 
 static inline struct scsi_unit *scsi_unit_at(const struct scsi_target *target, uint32_t lun)

@@ -69,6 +69,14 @@ void scsi_target_clear_await(struct scsi_target *target)
 	scsi_orphans_clear(target);
 }
 
+static bool has_unit(const struct scsi_target *target)
+{
+	for (uint32_t lun = 0; lun < SCSI_LUNS_MAX; lun++)
+		if (scsi_unit_at(target, lun))
+			return true;
+	return false;
+}
+
 void scsi_targets_report(struct arena *arena, struct api_scsi_device_list *report)
 {
 	const struct scsi_target *target;
@@ -78,8 +86,9 @@ void scsi_targets_report(struct arena *arena, struct api_scsi_device_list *repor
 		count++;
 	if (ARENA_LIST(arena, report, count))
 		TAILQ_FOREACH(target, &targets, link)
-			report->items[report->count++] =
-				(struct api_scsi_device){target->id, target->name};
+			if (has_unit(target))
+				report->items[report->count++] =
+					(struct api_scsi_device){target->id, target->name};
 }
 
 void scsi_unit_remove_await(struct scsi_unit *unit)
