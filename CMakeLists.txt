@@ -94,11 +94,14 @@ basalt_library(nvmf daemon/nvmf nvme bdev)
 basalt_library(scsi daemon/scsi bdev)
 basalt_library(tcp transports/tcp nvmf PkgConfig::libisal PkgConfig::libssl)
 basalt_library(iscsi transports/iscsi scsi tcp)
+# DPDK's vhost library has its network device in it, which brings the rest.
+basalt_library(vhost transports/vhost scsi :librte_vhost.a :librte_dmadev.a :librte_net.a
+	:librte_mbuf.a :librte_mempool.a :librte_ring.a)
 basalt_library(rdma transports/rdma nvmf PkgConfig::libibverbs PkgConfig::librdmacm)
 basalt_library(pcie transports/pcie nvme)
 basalt_library(rpc_codec rpc core PkgConfig::jansson)
 target_sources(rpc_codec PRIVATE ${generated}/rpc/types.c)
-basalt_library(config daemon/config rpc_codec iscsi bdev_nvme bdev_partition)
+basalt_library(config daemon/config rpc_codec iscsi vhost bdev_nvme bdev_partition)
 basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bdev_delay bdev_error
 	bdev_lvol)
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)

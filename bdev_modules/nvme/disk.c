@@ -138,6 +138,8 @@ void nvme_disk_add_route(struct nvme_disk *disk, unsigned int slot)
 	const struct nvme_namespace *namespace = nvme_namespace_get(path->controller, disk->nsid);
 
 	if (nvme_disk_is(disk, namespace)) {
+		if (path->settings.ddgst)
+			disk->bdev.digests_data = true;
 		disk->routes[slot] = namespace;
 		disk->mismatched &= ~(1U << slot);
 		return;

@@ -26,6 +26,7 @@ struct bdev {
 	bool transparent;     /* it copies a write's data, or gives it to its base, inside submit */
 	bool unexamined;      /* it may come with something on it; see bdev/examine.h */
 	bool writes_from_anywhere;    /* a write's data needs no alignment */
+	atomic_bool digests_data;     /* may become true later; see bdev_digests_data() */
 	const struct bdev *base;      /* the one device that it lies on, if any */
 	uint32_t physical_block_size; /* 0 means the block size */
 	uint32_t optimal_boundary;    /* in blocks; 0 means none */

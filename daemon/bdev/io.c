@@ -186,6 +186,13 @@ bool bdev_takes_data_at_once(const struct bdev *bdev)
 	return bdev_completes_inline(bdev);
 }
 
+bool bdev_digests_data(const struct bdev *bdev)
+{
+	while (bdev->base)
+		bdev = bdev->base;
+	return LOAD_RELAXED(&bdev->digests_data);
+}
+
 const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_count, bool stable)
 {
 	struct bdev_channel *channel = bdev_channel_here(bdev);

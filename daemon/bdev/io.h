@@ -96,6 +96,8 @@ void bdev_abort(struct bdev_io *io);
 bool bdev_completes_inline(const struct bdev *bdev);
 /* Whether that holds of the data, though the I/O may be pending. */
 bool bdev_takes_data_at_once(const struct bdev *bdev);
+/* Whether data that changes during its I/O fails a digest, which may cost others a connection. */
+bool bdev_digests_data(const struct bdev *bdev);
 
 /*
  * Reads without copying: the device's own memory, good until the reactor's deferred work has run.

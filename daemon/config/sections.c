@@ -12,6 +12,7 @@
 #include "nvmf/subsystem.h"
 #include "transports/iscsi/iscsi.h"
 #include "transports/tcp/options.h"
+#include "transports/vhost/vhost.h"
 
 /* A controller of this daemon's own can be attached only when its subsystem listens. */
 static bool is_served_by(const char *own_nqn, const void *nqn)
@@ -62,6 +63,7 @@ static void describe_nvmf(struct api_sink *sink)
 static const char *needed_by_bdev[] = {"keyring"};
 static const char *needed_by_nvmf[] = {"bdev", "keyring", "sock"};
 static const char *needed_by_iscsi[] = {"bdev", "sock"};
+static const char *needed_by_vhost[] = {"bdev"};
 
 static const struct {
 	struct api_framework_subsystem listing;
@@ -72,6 +74,8 @@ static const struct {
 	{{"bdev", {needed_by_bdev, ARRAY_SIZE(needed_by_bdev)}}, describe_bdevs},
 	{{"nvmf", {needed_by_nvmf, ARRAY_SIZE(needed_by_nvmf)}}, describe_nvmf},
 	{{"iscsi", {needed_by_iscsi, ARRAY_SIZE(needed_by_iscsi)}}, iscsi_describe},
+	{{"vhost_blk", {needed_by_vhost, ARRAY_SIZE(needed_by_vhost)}}, vhost_blk_describe},
+	{{"vhost_scsi", {needed_by_vhost, ARRAY_SIZE(needed_by_vhost)}}, vhost_scsi_describe},
 };
 
 struct json_sink {

@@ -21,15 +21,22 @@ static uint64_t cost_of(const struct reactor *reactor, int numa_node)
 	       load->light_queues;
 }
 
-struct reactor *placement_choose(int numa_node)
+struct reactor *placement_choose_among(const cpu_set_t *cores, int numa_node)
 {
-	struct reactor *best = &reactors[0];
+	struct reactor *best = NULL;
 
-	for (unsigned int i = 1; i < reactor_count; i++)
-		if (cost_of(&reactors[i], numa_node) < cost_of(best, numa_node))
-			best = &reactors[i];
+	for (struct reactor *each = reactors; each < reactors + reactor_count; each++)
+		if ((!cores || CPU_ISSET(each->cpu, cores)) &&
+		    (!best || cost_of(each, numa_node) < cost_of(best, numa_node)))
+			best = each;
+	assert(best);
 	loads[best->index].queues++;
 	return best;
+}
+
+struct reactor *placement_choose(int numa_node)
+{
+	return placement_choose_among(NULL, numa_node);
 }
 
 void placement_make_light(const struct reactor *reactor)

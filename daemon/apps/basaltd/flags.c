@@ -23,6 +23,9 @@ static const struct argp_option options[] = {
 	{"state-dir", STATE_DIR, "DIR", 0,
 	 "Save each change here before it is answered, and restore them all at the start. Once "
 	 "anything is saved, -c is not read."},
+	{"vhost-dir", 'S', "DIR", 0,
+	 "Make the sockets of vhost controllers here. The default is the folder vhost beside the "
+	 "RPC socket."},
 	{"mem-size", 's', "SIZE", 0,
 	 "Keep I/O buffers within SIZE MiB (or GiB, with a G). The default is 256 for each "
 	 "reactor. Nothing is reserved, and RAM disks do not count."},
@@ -69,6 +72,9 @@ static error_t take_flag(int key, char *value, struct argp_state *state)
 		break;
 	case STATE_DIR:
 		flags->state_folder = value;
+		break;
+	case 'S':
+		flags->vhost_folder = value;
 		break;
 	case 's':
 		flags->env.buffer_bytes = parse_size(value, state);

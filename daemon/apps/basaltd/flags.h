@@ -7,6 +7,7 @@ struct flags {
 	const char *socket_path;  /* NULL for the default */
 	const char *config_path;  /* NULL for none */
 	const char *state_folder; /* NULL for none */
+	const char *vhost_folder; /* NULL for the default */
 	bool wait_for_rpc;
 	bool takes_over;
 };

@@ -1,9 +1,11 @@
 #include "apps/basaltd/front_ends.h"
 
 #include "transports/iscsi/iscsi.h"
+#include "transports/vhost/vhost.h"
 
 static const struct front_end *const front_ends[] = {
 	&iscsi_front_end,
+	&vhost_front_end,
 	NULL,
 };
 

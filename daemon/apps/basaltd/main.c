@@ -23,6 +23,7 @@
 #include "rpc/server/socket_file.h"
 #include "state/state.h"
 #include "transports/iscsi/iscsi.h"
+#include "transports/vhost/vhost.h"
 
 /* Less than the 90 s after which systemd kills a service without saying why it hung. */
 enum { STOP_LIMIT_SECONDS = 60 };
@@ -88,6 +89,7 @@ static int start_await(struct daemon *daemon, struct error *error)
 
 	parts_register();
 	iscsi_keep_secrets_beside(daemon->socket.address.sun_path);
+	vhost_choose_folder(daemon->flags.vhost_folder, daemon->socket.address.sun_path);
 	lifecycle_on_running(front_ends_started);
 	if ((rc = nvmf_start(error)))
 		return rc;

@@ -5,7 +5,7 @@
 
 from .parameter import Parameter as P
 
-ALIASES = {"nvmf_subsystem_create": "nvmf_create_subsystem"}
+ALIASES = {"nvmf_subsystem_create": "nvmf_create_subsystem", "construct_vhost_blk_controller": "vhost_create_blk_controller", "construct_vhost_scsi_controller": "vhost_create_scsi_controller", "add_vhost_scsi_lun": "vhost_scsi_controller_add_target", "remove_vhost_scsi_target": "vhost_scsi_controller_remove_target", "set_vhost_controller_coalescing": "vhost_controller_set_coalescing", "remove_vhost_controller": "vhost_delete_controller", "get_vhost_controllers": "vhost_get_controllers"}
 
 METHODS: dict[str, dict[str, P]] = {
     "bdev_set_options": {
@@ -817,4 +817,55 @@ METHODS: dict[str, dict[str, P]] = {
         "tgt_name": P("string", unused=True),
     },
     "scsi_get_devices": {},
+    "vhost_create_blk_controller": {
+        "ctrlr": P("string", required=True),
+        "dev_name": P("string", required=True),
+        "cpumask": P("string"),
+        "readonly": P("bool", default=False),
+        "transport": P("string", default='vhost_user_blk'),
+        "bdev_uuid": P("uuid"),
+        "packed_ring": P("bool", unused=True),
+        "packed_ring_recovery": P("bool", unused=True),
+    },
+    "vhost_create_scsi_controller": {
+        "ctrlr": P("string", required=True),
+        "cpumask": P("string"),
+        "delay": P("bool", default=False),
+    },
+    "vhost_start_scsi_controller": {
+        "ctrlr": P("string", required=True),
+    },
+    "vhost_scsi_controller_add_target": {
+        "ctrlr": P("string", required=True),
+        "scsi_target_num": P("integer", range=(-2147483648, 2147483647), required=True),
+        "bdev_name": P("string", required=True),
+        "bdev_uuid": P("uuid"),
+        "reservations": P("object", members={
+            "generation": P("integer", range=(0, 4294967295), required=True),
+            "persistent": P("bool", required=True),
+            "type": P("enum", choices=('none', 'write_exclusive', 'exclusive_access', 'write_exclusive_registrants_only', 'exclusive_access_registrants_only', 'write_exclusive_all_registrants', 'exclusive_access_all_registrants'), required=True),
+            "registrants": P("list", required=True),
+        }),
+    },
+    "vhost_scsi_controller_remove_target": {
+        "ctrlr": P("string", required=True),
+        "scsi_target_num": P("integer", range=(0, 4294967295), required=True),
+    },
+    "vhost_controller_set_coalescing": {
+        "ctrlr": P("string", required=True),
+        "delay_base_us": P("integer", range=(0, 1000000), required=True),
+        "iops_threshold": P("integer", range=(0, 4294967295), required=True),
+    },
+    "vhost_delete_controller": {
+        "ctrlr": P("string", required=True),
+    },
+    "vhost_get_controllers": {
+        "name": P("string"),
+    },
+    "virtio_blk_create_transport": {
+        "name": P("string", required=True),
+    },
+    "virtio_blk_get_transports": {
+        "name": P("string"),
+    },
 }

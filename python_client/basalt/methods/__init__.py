@@ -7,6 +7,7 @@ from .lvol import LvolMethods
 from .nvme import NvmeMethods
 from .nvmf import NvmfMethods
 from .scsi import ScsiMethods
+from .vhost import VhostMethods
 
 
 class Methods(
@@ -18,5 +19,6 @@ class Methods(
     NvmeMethods,
     NvmfMethods,
     ScsiMethods,
+    VhostMethods,
 ):
     """Every RPC."""

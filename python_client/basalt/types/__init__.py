@@ -121,6 +121,15 @@ from .nvmf import (
     Transfers,
 )
 from .scsi import ScsiDevice
+from .vhost import (
+    VhostBackend,
+    VhostBlock,
+    VhostController,
+    VhostScsiLun,
+    VhostScsiTarget,
+    VhostSession,
+    VirtioBlkTransport,
+)
 
 __all__ = [
     "Address",
@@ -240,4 +249,11 @@ __all__ = [
     "UringDetails",
     "Version",
     "VersionFields",
+    "VhostBackend",
+    "VhostBlock",
+    "VhostController",
+    "VhostScsiLun",
+    "VhostScsiTarget",
+    "VhostSession",
+    "VirtioBlkTransport",
 ]
