@@ -47,10 +47,10 @@ int iscsi_node_find(const char *name, struct iscsi_node **node, struct error *er
 		return 0;
 	TAILQ_FOREACH(other, &iscsi_nodes, link)
 		suggestion_offer(&suggestion, other->scsi.name);
-	error_set(error, -ENODEV, "target \"%s\" does not exist%s", full.text,
+	error_set(error, -ENOENT, "target \"%s\" does not exist%s", full.text,
 		  suggestion.nearest ? suggestion_hint(&suggestion)
 				     : "; iscsi_get_target_nodes lists those that do");
-	return -ENODEV;
+	return -ENOENT;
 }
 
 struct setting_key iscsi_node_setting(const struct iscsi_node *node)

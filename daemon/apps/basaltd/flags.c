@@ -122,7 +122,8 @@ static error_t take_flag(int key, char *value, struct argp_state *state)
 struct flags flags_parse(int count, char **arguments)
 {
 	static const struct argp parser = {
-		options, take_flag, .doc = "Serves block devices over NVMe/TCP and NVMe/RDMA."};
+		options, take_flag,
+		.doc = "Serves block devices over NVMe/TCP, NVMe/RDMA, iSCSI and vhost-user."};
 	struct flags flags = {0};
 
 	argp_err_exit_status = 2;

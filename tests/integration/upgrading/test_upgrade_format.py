@@ -1,9 +1,12 @@
 """A release must take over from the one before, so no field of a format may change its name."""
 
+from contextlib import closing
+
 from raw_rpc import RawRpc, request
 from served import DIGESTS, KIB, MIB, noise
 from successors import meddled
 
+from support import iscsi
 from support.builds import ROOT
 from support.keys import Key
 from support.nvme import HOST_NQN, Status, commands
@@ -38,6 +41,10 @@ def test_the_fields_of_format_1_are_written_and_later_ones_are_passed_over(keepe
     write, capsule = queue.prepare(commands.write(2, 0, noise(4 * KIB)))
     wire = capsule.encode(queue.sending)
     queue.send_bytes(wire[:-2])
+
+    rpc.bdev_null_create(name="Lun", num_blocks=2048, block_size=512)
+    with closing(iscsi.Target(keeper, "Lun")) as node:
+        node.session().run(iscsi.cdb.reserve_out(iscsi.cdb.REGISTER, 0, 1))
 
     with RawRpc(keeper) as client:
         client.send(request(), b"{")
