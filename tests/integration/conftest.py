@@ -1,5 +1,6 @@
 """Most tests share their module's daemon, since starting one takes longer than they do."""
 
+import socket
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
@@ -8,6 +9,7 @@ from served import Target
 
 from support.daemon import Daemon
 from support.storage import Storage
+from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,8 @@ def delete_everything(rpc):
         rpc.nvmf_subsystem_remove_listener(nqn=discovery["nqn"], listen_address=address)
     for referral in rpc.nvmf_discovery_get_referrals():
         rpc.nvmf_discovery_remove_referral(address=referral["address"], subnqn=referral["subnqn"])
+    for controller in rpc.vhost_get_controllers():
+        rpc.vhost_delete_controller(ctrlr=controller["ctrlr"])
     for node in rpc.iscsi_get_target_nodes():
         rpc.iscsi_delete_target_node(name=node["name"])
     for kind in ("portal", "initiator", "auth"):
@@ -100,6 +104,21 @@ def gateway(module_gateway_daemon):
         daemon.rpc.bdev_nvme_set_options(**DEFAULT_OPTIONS)
         daemon.rpc.bdev_set_options(bdev_auto_examine=True)
         yield gateway
+
+
+@pytest.fixture
+def attach_guest(rpc):
+    """Connects to a vhost controller, as QEMU has before its guest's driver starts."""
+
+    def attach(name):
+        [controller] = rpc.vhost_get_controllers(name=name)
+        guest = stack.enter_context(socket.socket(socket.AF_UNIX))
+        guest.connect(controller["socket"])
+        wait_until(lambda: rpc.vhost_get_controllers(name=name)[0]["sessions"], "the guest")
+        return guest
+
+    with ExitStack() as stack:
+        yield attach
 
 
 @pytest.fixture

@@ -31,11 +31,16 @@ class Admission:
     def __init__(self, settings: Iterable[Setting]) -> None:
         self._maps: dict[tuple[str, int], list[Setting]] = defaultdict(list)
         self._members: dict[tuple[int, str], list[Setting]] = defaultdict(list)
-        for each in settings:
-            if each.kind is iscsi.MAP:
-                self._maps[iscsi.TARGET.key(each.values), each.values["pg_tag"]].append(each)
-            elif each.kind is iscsi.MEMBER:
-                self._members[each.values["tag"], each.values["list"]].append(each)
+        for setting in settings:
+            self.place_of(setting).append(setting)
+
+    def place_of(self, setting: Setting) -> list[Setting]:
+        """The list that has those like it. To change that changes whom this admits."""
+        if setting.kind is iscsi.MAP:
+            return self._maps[iscsi.TARGET.key(setting.values), setting.values["pg_tag"]]
+        if setting.kind is iscsi.MEMBER:
+            return self._members[setting.values["tag"], setting.values["list"]]
+        return []
 
     def grounds(self, session: "IscsiConnection") -> set[Setting]:
         """The maps, names and networks that let it in. None does if it is kept out."""

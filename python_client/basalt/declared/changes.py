@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..keys import CHAP_SECRETS
 from .calls import Call, Values
-from .kinds import bdevs, volumes
+from .kinds import bdevs, vhost, volumes
 from .setting import Setting
 
 
@@ -78,12 +78,18 @@ class Plan:
         changes = [change for change in self.removals if not change.new] + self.additions
         return sorted(changes, key=lambda change: change.last - change.first)
 
+    @property
+    def later_steps(self) -> list[Change]:
+        """What is left once those marked first are made, and the usual removals."""
+        return [each for each in self.changes if (each.new and not each.first) or each.last]
+
 
 def shown_values(setting: Setting) -> list[str]:
     """The values that its key does not show."""
     named = {"name", "nqn", "host", "nsid", "trtype", "traddr", "trsvcid", "base", "impl_name"}
     named |= {"base_bdev", "lvs_name", "lvol_name", "reservations"}
     named |= {"tag", "user", "list", "member", "lun_id", "pg_tag", "ig_tag"}
+    named |= {"ctrlr", "scsi_target_num"}
     if setting.kind is volumes.VOLUME:
         named |= volumes.OBSERVED
     return [
@@ -94,9 +100,10 @@ def shown_values(setting: Setting) -> list[str]:
 
 
 def _labelled(setting: Setting) -> Values:
-    if not isinstance(setting.kind, bdevs.Bdev):
+    """With its kind, where several share one key."""
+    if not isinstance(setting.kind, bdevs.Bdev | vhost.Controller):
         return setting.values
-    return {"kind": setting.kind.method.split("_")[1]} | setting.values
+    return {"kind": setting.kind.method.split("_")[-2]} | setting.values
 
 
 def _shown(value: object) -> str:

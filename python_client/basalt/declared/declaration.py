@@ -9,7 +9,7 @@ from .calls import checked_values
 from .entries import FOREIGN_TUNING, Entry
 from .errors import ConfigError, hint, located
 from .folding import Statement, amends, fold, setting_of
-from .kinds import AMENDMENTS, INERT, KINDS, bdevs, controllers, iscsi, target, volumes
+from .kinds import AMENDMENTS, INERT, KINDS, bdevs, controllers, iscsi, target, vhost, volumes
 from .setting import Kind, Setting, Settings
 from .signatures import ALIASES, METHODS
 from .snapshot import Snapshot
@@ -46,6 +46,7 @@ def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: boo
     made = [setting_of(statement, names) for statement in making]
     _number_namespaces([each for each in made if each.kind is target.NAMESPACE], made, actual)
     _number_disks(iscsi.LUN, "name", "lun_id", made, actual)
+    _number_disks(vhost.TARGET, "ctrlr", "scsi_target_num", made, actual)
     settings = fold(made, filter(amends, statements))
     for setting in settings.values():
         setting.tacit = setting.kind.is_void(setting.values)

@@ -12,7 +12,7 @@ from .calls import Call, Daemon
 from .changes import Action, Change, Plan
 from .errors import ConfigError, Unfinished
 from .finding import Finder, Outcome
-from .kinds import bdevs, keys, volumes
+from .kinds import bdevs, keys, vhost, volumes
 from .setting import Setting
 
 REFUSALS_SHOWN = 10
@@ -51,7 +51,7 @@ def carry_out(daemon: Daemon, plan: Plan) -> Outcome:
             _make(daemon, change.calls)
             owed.pop(change, None)
             made.append(change)
-        for change in (each for each in plan.changes if (each.new and not each.first) or each.last):
+        for change in plan.later_steps:
             if not change.new:
                 _make(daemon, _removal(change))
                 made.append(change)
@@ -152,7 +152,8 @@ def _clear_the_way(daemon: Daemon, change: Change) -> None:
 def _removal(change: Change) -> list[Call]:
     old = change.old
     assert old
-    if old.missing:
+    # A block controller outlasts its bdev, so it is not enough to forget it.
+    if old.missing and old.kind is not vhost.BLOCK:
         return [Call("state_forget", {"name": old.missing.name})]
     # Without a remover, it goes with what it needs. So does a volume with its store.
     if not old.kind.remover or (old.kind is volumes.VOLUME and change.cause):

@@ -1,7 +1,7 @@
 """Decides what becomes of each setting. It calls nothing that changes the daemon."""
 
 from ..keys import CHAP_SECRETS
-from . import chap_review, foresight, precautions, protection, review, sessions, spdk_ports
+from . import chap_review, foresight, guests, precautions, protection, review, sessions, spdk_ports
 from .calls import Values
 from .changes import Action, Change, Plan
 from .declaration import declared_settings
@@ -53,6 +53,7 @@ class _Planner:
         protection.check(plan, self._actual, after.settings, self._scope)
         sessions.consider(plan, self._actual, after.settings, self._scope)
         chap_review.check(plan, self._actual, after.settings, self._scope)
+        guests.check(plan, self._actual, self._scope)
         return plan
 
     def _changes_to(self, settings: list[Setting]) -> list[Change]:

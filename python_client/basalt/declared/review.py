@@ -1,6 +1,7 @@
 """Finds, before anything is changed, why a plan would fail or do harm."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from . import foresight
 from .changes import Action, Change, Plan
 from .errors import hint
 from .graph import RANKS, Graph
-from .kinds import bdevs, controllers, keys, target, volumes
+from .kinds import bdevs, controllers, keys, target, vhost, volumes
 from .parameter import UUID
 from .scope import Scope
 from .setting import Setting
@@ -138,7 +139,8 @@ class _Review:
     def _lost_volume(self) -> str | None:
         """A missing disk knows its volume only by UUID, so no alias can be matched with it."""
         for old in self._actual.settings.values():
-            if old.kind.reservable and old.missing and UUID.match(old.values["bdev_name"]):
+            is_disk = old.kind.reservable or old.kind is vhost.BLOCK
+            if is_disk and old.missing and UUID.match(old.values[old.kind.reference or ""]):
                 return old.key
         return None
 
@@ -208,7 +210,7 @@ class _Review:
         if self._hinted:
             return ""
         self._hinted = True
-        if " group " in need:  # one tag is as near as another
+        if re.fullmatch(r"\w+ group \d+", need):  # one tag is as near as another
             return "; declare it too"
         noun, _, name = need.partition(" ")
         nouns = (noun, "volume") if noun == "bdev" else noun

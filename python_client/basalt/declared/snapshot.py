@@ -11,13 +11,21 @@ from .errors import ConfigError
 from .folding import Statement, amends, fold, setting_of
 from .holdings import Holdings
 from .iscsi_spelling import folded
-from .kinds import AMENDMENTS, KINDS, bdevs, controllers, iscsi, options, target
+from .kinds import AMENDMENTS, KINDS, bdevs, controllers, iscsi, options, target, vhost
 from .setting import Missing, Setting
 from .signatures import METHODS
 from .splitting import split
 
 if TYPE_CHECKING:
-    from ..types import Bdev, IscsiConnection, Key, Qpair, Reservations, ScsiReservations
+    from ..types import (
+        Bdev,
+        IscsiConnection,
+        Key,
+        Qpair,
+        Reservations,
+        ScsiReservations,
+        VhostController,
+    )
 
 ADDRESS = ("traddr", "trsvcid")
 
@@ -35,7 +43,8 @@ class Snapshot:
         self._queues: dict[str, list[Qpair]] = {}
         self._reservations: dict[str, dict[int, Reservations | None]] = {}
         self._secrets: dict[str, Comparison] = {}
-        if "framework_get_config" not in daemon.call("rpc_get_methods", {"current": True}):
+        methods = daemon.call("rpc_get_methods", {"current": True})
+        if "framework_get_config" not in methods:
             raise ConfigError("the daemon is waiting to be started; call framework_start_init")
         self.holdings = Holdings(daemon)
         # Every bdev that is there now, whatever made it. A volume goes by its alias.
@@ -47,6 +56,11 @@ class Snapshot:
         self.names = {uuid: name for name, uuid in self.uuids.items()}
         # With those that are removed, or missing, and still named.
         self.keys: dict[str, Key] = {key["name"]: key for key in daemon.call("keyring_get_keys")}
+        # The daemon may be older than this client, until it has been upgraded.
+        listed = daemon.call("vhost_get_controllers") if "vhost_get_controllers" in methods else []
+        self.vhost_controllers: dict[str, VhostController] = {
+            each["ctrlr"]: each for each in listed
+        }
         statements = list(self._statements())
         self.settings = fold(
             (setting_of(each, self.names) for each in statements if not amends(each)),
@@ -55,8 +69,9 @@ class Snapshot:
         self.settings |= self.holdings.settings
         self._mark_missing()
         self._add_policies()
+        self._add_empty_controllers()
         for setting in self.settings.values():
-            setting.tacit |= isinstance(setting.kind, options.Options)
+            setting.tacit |= isinstance(setting.kind, options.Options | vhost.Socket)
             setting.implied = set(self._implied(setting))
 
     def owned_by(self, key: str) -> list[Setting]:
@@ -96,6 +111,8 @@ class Snapshot:
             table = disk.values.get("reservations")
         elif disk.kind is target.NAMESPACE:
             table = self._namespace_reservations(disk.values["nqn"]).get(disk.values["nsid"])
+        elif disk.kind is vhost.TARGET:
+            table = self._vhost_reservations(disk.values["ctrlr"], disk.values["scsi_target_num"])
         else:
             table = self._lun_reservations.get(disk.key)
         return table if table and table["registrants"] else None
@@ -107,6 +124,13 @@ class Snapshot:
                 each["nsid"]: each.get("reservations") for each in subsystem["namespaces"]
             }
         return self._reservations[nqn]
+
+    def _vhost_reservations(self, name: str, number: int) -> "ScsiReservations | None":
+        controller = self.vhost_controllers.get(name)
+        for each in controller["backend_specific"].get("scsi", []) if controller else ():
+            if each["scsi_dev_num"] == number:
+                return each["luns"][0].get("reservations")
+        return None
 
     @functools.cached_property
     def _lun_reservations(self) -> "dict[str, ScsiReservations | None]":
@@ -173,10 +197,18 @@ class Snapshot:
                 policy = Setting(controllers.POLICY, values, tacit=True)
                 self.settings.setdefault(policy.key, policy)
 
+    def _add_empty_controllers(self) -> None:
+        """The daemon does not describe one whose bdev has been deleted, yet its name is taken."""
+        for name, controller in self.vhost_controllers.items():
+            if block := controller["backend_specific"].get("block"):
+                empty = Setting(vhost.BLOCK, {"ctrlr": name, "readonly": block["readonly"]})
+                self.settings.setdefault(empty.key, empty)
+
     def _implied(self, setting: Setting) -> Iterator[str]:
         kind, values = setting.kind, setting.values
         yield from {"least_blocks", "bdev_uuid", "reservations"} & values.keys()
-        base = kind.reference and self.uuids.get(values[kind.reference], values.get("bdev_uuid"))
+        name = values.get(kind.reference or "")
+        base = name and self.uuids.get(name, values.get("bdev_uuid"))
         if kind is target.NAMESPACE and "uuid" in values:
             if values["uuid"] == base:
                 yield "uuid"
@@ -187,4 +219,4 @@ class Snapshot:
                 yield "uuid"
         elif kind is controllers.PATH:
             inherited = self.settings[options.NVME.title].values
-            yield from (name for name, _ in values.items() & inherited.items())
+            yield from (each for each, _ in values.items() & inherited.items())

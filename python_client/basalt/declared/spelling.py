@@ -11,6 +11,7 @@ NQN = re.compile(r"nqn\.\d{4}-\d\d\.[^:\x00-\x1f\x7f][^\x00-\x1f\x7f]*")
 NQN_BYTES = 223
 PCI_ADDRESS = re.compile(r"(?:([0-9a-f]{1,8})[:.])?([0-9a-f]{1,2})[:.]([01]?[0-9a-f])[:.]([0-7])")
 HOST_NAME = re.compile(r"(?![0-9.]+$)[\w.-]+", re.ASCII)
+CORES = re.compile(r"[0-9]{1,4}(-[0-9]{1,4})?(,[0-9]{1,4}(-[0-9]{1,4})?)*")
 FABRICS = ("TCP", "RDMA")
 
 
@@ -74,6 +75,22 @@ def pci_address(text: str) -> str:
     if not (found := PCI_ADDRESS.fullmatch(text.lower())):
         raise ConfigError(f'"{text}" is not a PCI address; give one such as 0000:17:00.0')
     return "{:04x}:{:02x}:{:02x}.{:x}".format(*(int(part, 16) for part in found.groups("0")))
+
+
+def cpumask(text: str) -> str:
+    """Of a mask in hexadecimal, or of a list of cores."""
+    mask = 0
+    if re.fullmatch(r"(0[xX])?[0-9a-fA-F]+", text):
+        mask = int(text, 16)
+    elif CORES.fullmatch(listed := text.replace(" ", "").removeprefix("[").removesuffix("]")):
+        spans = [[int(end) for end in span.split("-")] for span in listed.split(",")]
+        if all(span[0] <= span[-1] for span in spans):
+            mask = sum({1 << core for span in spans for core in range(span[0], span[-1] + 1)})
+    if not mask:
+        raise ConfigError(
+            f'cpumask "{text}" names no cores; give a mask such as 0x3, or a list such as "[0,2-3]"'
+        )
+    return hex(mask)
 
 
 def identifier(name: str, text: str, digits: int) -> str | None:

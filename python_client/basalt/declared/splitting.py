@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .calls import Values, checked_items
 from .folding import Statement
-from .kinds import chap, iscsi
+from .kinds import chap, iscsi, vhost
 from .parameter import Parameter
 from .signatures import METHODS
 
@@ -43,3 +43,5 @@ def _take_parts(method: str, values: Values) -> Iterator[tuple[str, Values]]:
         for name, signature, kind in (("luns", LUN, iscsi.LUN), ("pg_ig_maps", MAP, iscsi.MAP)):
             for item in checked_items(signature, values.pop(name, []), f"params.{name}"):
                 yield kind.method, {"name": values["name"], **item}
+    elif method == vhost.SCSI.method and not values.pop("delay", False):
+        yield vhost.SOCKET.method, {"ctrlr": values["ctrlr"]}

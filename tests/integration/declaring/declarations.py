@@ -96,6 +96,28 @@ def iscsi_target(*bdevs, maps=((1, 1),), **params):
     return call("iscsi_create_target_node", **usual | params)
 
 
+def vhost_blk(bdev, name="vm1", **params):
+    return call("vhost_create_blk_controller", ctrlr=name, dev_name=bdev, **params)
+
+
+def vhost_scsi(*bdevs, name="vm2", **params):
+    """The controller and its targets, which are left for apply to number."""
+    add = "vhost_scsi_controller_add_target"
+    targets = [call(add, ctrlr=name, scsi_target_num=-1, bdev_name=bdev) for bdev in bdevs]
+    return [call("vhost_create_scsi_controller", ctrlr=name, **params), *targets]
+
+
+def vhost_disks(rpc):
+    """Of each controller, its bdev or those of its targets."""
+    backends = {each["ctrlr"]: each["backend_specific"] for each in rpc.vhost_get_controllers()}
+    return {
+        name: each["block"].get("bdev")
+        if "block" in each
+        else {target["scsi_dev_num"]: target["luns"][0]["bdev_name"] for target in each["scsi"]}
+        for name, each in backends.items()
+    }
+
+
 def luns_of(rpc):
     [node] = rpc.iscsi_get_target_nodes()
     return {each["lun_id"]: each["bdev_name"] for each in node["luns"]}

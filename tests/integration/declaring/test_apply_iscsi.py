@@ -1,11 +1,14 @@
 """apply, on iSCSI's targets and groups."""
 
+import contextlib
 import json
+import random
 import socket
 
 import pytest
 from declarations import (
     IQN,
+    UUID,
     WEB1,
     WEB2,
     auth_group,
@@ -202,6 +205,14 @@ def test_a_session_that_stays_admitted_is_never_cut(apply, base, port, log_in, g
     assert not admits(log_in, port, WEB2)
 
 
+def test_a_bar_that_would_hold_for_a_moment_needs_prune(apply, base, port, log_in):
+    apply([*base, initiator_group(f"!{WEB1}", tag=2), iscsi_target("A")])
+    log_in(port)
+    config = [initiator_group(WEB2, tag=2), iscsi_target("A", maps=[(1, 1), (1, 2)])]
+    assert f"for a moment at target {IQN} would cut off {WEB1}" in apply(config).complaint
+    assert apply(config[:1]).changes and apply(config).changes
+
+
 def test_a_barred_initiator_is_let_in_at_no_step(apply, rpc, base, port, log_in):
     bar, moved = (initiator_group(f"!{WEB2}", tag=tag) for tag in (2, 3))
     apply([*base, bar, iscsi_target("A", maps=[(1, 1), (1, 2)])])
@@ -220,6 +231,39 @@ def test_a_barred_initiator_is_let_in_at_no_step(apply, rpc, base, port, log_in)
     plan = declared.make_plan(declared.Snapshot(rpc), entries, declared.PRUNING)
     declared.carry_out(Watched(), plan)
     assert admits(log_in, other) and apply(config, "--prune").changes == []
+
+
+def test_any_change_of_access_ends_the_sessions_that_it_says_and_no_others(
+    apply, rpc, port, log_in
+):
+    chance, names = random.Random(1), [WEB1, WEB2]
+
+    def some_of(*choices):
+        return [each for each in choices if chance.random() < (0.2 if "!" in str(each) else 0.6)]
+
+    def logged_in():
+        listed = rpc.iscsi_get_connections()
+        return {each["initiator_name"] for each in listed if each["state"] == "running"}
+
+    ended = 0
+    for _ in range(150):
+        config = [portal_group(port)]
+        for tag in (tags := some_of(1, 2, 3)):
+            members = some_of("ANY", *names, "!ANY", *(f"!{name}" for name in names))
+            networks = some_of("ANY", "127.0.0.0/8", "192.0.2.0/24")
+            config.append(initiator_group(*members, tag=tag, netmasks=networks))
+        before = logged_in()
+        outcome = apply([*config, iscsi_target(maps=[(1, tag) for tag in tags])], "--prune")
+        assert outcome.status == 0, outcome.errors
+        told = {name for name in names if name in outcome.errors}
+        assert logged_in() == before - told, outcome.output
+        ended += len(told)
+        for name in names:
+            if name not in before - told:
+                with contextlib.suppress(LoginRefused):
+                    log_in(port, name)
+                    assert name not in told or "for a moment" in outcome.errors
+    assert ended > 20
 
 
 def test_chap_changes_under_a_session(apply, base, port, log_in):
@@ -305,6 +349,16 @@ def test_a_portal_that_is_taken_leaves_the_old_one_and_its_maps(apply, rpc, base
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "put back as they were: 2" in apply([portal_group(taken.getsockname()[1])]).complaint
     assert configuration(rpc) == before and admits(log_in, port)
+
+
+def test_an_old_disk_is_not_put_back_before_a_new_user(apply, rpc, base):
+    apply([*base, iscsi_target("A")])
+    failing = call("iscsi_target_node_add_lun", name=IQN, bdev_name="B", lun_id=0, bdev_uuid=UUID)
+    assert "put back as they were: 1" in apply([failing]).complaint
+    assert luns_of(rpc) == {0: "A"}
+    complaint = apply([failing, auth_group({"user": "web2", "secret": SECRET})]).complaint
+    assert "never meant to be there with the new CHAP user web2" in complaint
+    assert luns_of(rpc) == {} and "sesame" not in complaint
 
 
 def test_what_is_missing_is_left_replaced_or_pruned(

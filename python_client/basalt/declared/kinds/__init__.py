@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..calls import Values
 from ..setting import Kind
-from . import bdevs, controllers, iscsi, keys, options, target, volumes
+from . import bdevs, controllers, iscsi, keys, options, target, vhost, volumes
 
 # Where nothing else decides, settings are made in this order and removed in the reverse.
 KINDS: dict[str, Kind] = {
@@ -28,6 +28,7 @@ KINDS: dict[str, Kind] = {
         target.VIEWER,
         target.LISTENER,
         *iscsi.KINDS,
+        *vhost.KINDS,
     )
 }
 
