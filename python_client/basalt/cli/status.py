@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from .. import access, iscsi_access, types
-from . import queries, status_of_access, status_of_iscsi, status_of_stores
+from . import queries, status_of_access, status_of_iscsi, status_of_stores, status_of_vhost
 from .display import counted, endpoint, place, size
 from .options import WATCHING_COMMANDS
 from .session import Session
@@ -28,6 +28,8 @@ QUERIES: list[queries.Query] = [
     "bdev_lvol_get_lvstores",
     "bdev_lvol_get_lvols",
     "bdev_lvol_get_status",
+    "vhost_get_controllers",
+    ("framework_get_config", {"name": "vhost_scsi"}),
     *iscsi_access.QUERIES,
 ]
 
@@ -50,13 +52,16 @@ def run(session: Session, words: list[str]) -> None:
     answers = iter(queries.ask(session, QUERIES))
     version, state, subsystems, traffic, bdevs, controllers = islice(answers, 6)
     config, nvmf_config, keys, stores, volumes, work = islice(answers, 6)
+    vhost, vhost_config = islice(answers, 2)
     iscsi = iscsi_access.Iscsi(*answers)
     devices = {bdev["name"]: _device(bdev) for bdev in bdevs}
     homes = {("subsystem", each["nqn"]) for each in subsystems}
     homes |= {("iscsi_target", each["name"]) for each in iscsi.targets}
+    homes |= {("vhost_scsi", each["ctrlr"]) for each in vhost}
     gaps = _gaps(state["missing"], homes)
     served = {each["bdev_name"] for one in subsystems for each in one.get("namespaces", [])}
     served |= {each["bdev_name"] for one in iscsi.targets for each in one["luns"]}
+    served |= {each.bdev for one in vhost for each in status_of_vhost.disks(one)}
     guards = _guards(session, subsystems, traffic, nvmf_config, keys)
     alarms = [*status_of_access.alarms(keys), *status_of_stores.alarms(work)]
     path_keys = access.path_keys(config + nvmf_config)
@@ -64,6 +69,7 @@ def run(session: Session, words: list[str]) -> None:
         Node(version["version"], [*_state(state), *alarms]),
         *_subsystems(subsystems, traffic, devices, gaps, guards),
         *status_of_iscsi.trees(iscsi, devices, gaps),
+        *status_of_vhost.trees(vhost, vhost_config, devices, gaps),
         *_remainder(bdevs, served, gaps[None]),
         *_waiting(config, bdevs, state["missing"]),
         *status_of_stores.trees(stores, volumes, work),
@@ -113,7 +119,7 @@ def _gaps(missing: list[types.MissingSetting], homes: set[tuple[str, str]]) -> G
     gaps: Gaps = defaultdict(list)
     for setting in missing:
         match setting["name"].split("/"):
-            case [kind, name, _, _] if (kind, unquote(name)) in homes:
+            case [kind, name, part, _] if part != "option" and (kind, unquote(name)) in homes:
                 gaps[kind, unquote(name)].append(setting)
             case _:
                 gaps[None].append(setting)

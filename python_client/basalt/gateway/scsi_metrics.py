@@ -1,4 +1,4 @@
-"""The metrics of iSCSI. A disk's I/O is counted under its bdev, which serves nothing else."""
+"""The metrics of iSCSI and vhost. A disk's I/O is counted under its bdev, which has one user."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import Metric
 
 from .. import iscsi_access, types
-from .families import counter, gauge
+from .families import Labels, counter, gauge
 
 
 def _targets(targets: list[types.IscsiTargetNode]) -> Iterator[Metric]:
@@ -82,8 +82,51 @@ def _logins(stats: types.IscsiStats) -> Iterator[Metric]:
     yield gauge("iscsi_pending_logins", "Those that are under way.", [], [([], stats["invalid"])])
 
 
+def _controllers(controllers: list[types.VhostController]) -> Iterator[Metric]:
+    rows = [
+        (
+            [each["ctrlr"], "blk" if "block" in each["backend_specific"] else "scsi"],
+            each["sessions"],
+        )
+        for each in controllers
+    ]
+    yield gauge(
+        "vhost_guests",
+        "Virtual machines that are attached.",
+        ["controller", "kind"],
+        ((values, len(guests)) for values, guests in rows),
+    )
+    yield gauge(
+        "vhost_queues",
+        "The queues that their drivers have set up.",
+        ["controller", "kind"],
+        ((values, sum(each["max_queues"] for each in guests)) for values, guests in rows),
+    )
+    yield gauge(
+        "vhost_pending_requests",
+        "Their requests that are under way.",
+        ["controller", "kind"],
+        ((values, sum(each["inflight_task_cnt"] for each in guests)) for values, guests in rows),
+    )
+    yield gauge(
+        "vhost_disk_info",
+        "The bdev that the controller, or its target, serves.",
+        ["controller", "target", "bdev"],
+        ((values, 1) for each in controllers for values in _disks(each)),
+    )
+
+
+def _disks(controller: types.VhostController) -> Iterator[Labels]:
+    name, backend = controller["ctrlr"], controller["backend_specific"]
+    if "block" in backend and "bdev" in backend["block"]:
+        yield [name, "", backend["block"]["bdev"]]
+    for target in backend.get("scsi", []):
+        yield from ([name, str(target["scsi_dev_num"]), lun["bdev_name"]] for lun in target["luns"])
+
+
 SOURCES: list[tuple[Callable[..., Iterator[Metric]], list[str]]] = [
     (_targets, ["iscsi_get_target_nodes"]),
     (_sessions, ["iscsi_get_target_nodes", "iscsi_get_connections"]),
     (_logins, ["iscsi_get_stats"]),
+    (_controllers, ["vhost_get_controllers"]),
 ]

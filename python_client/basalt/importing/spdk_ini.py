@@ -6,7 +6,7 @@ import re
 from ..declared import spelling
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
-from . import ini_file, key_files, spdk_ini_bdevs, spdk_ini_iscsi
+from . import ini_file, key_files, spdk_ini_bdevs, spdk_ini_iscsi, spdk_ini_vhost
 from .draft import MOST_NAMESPACES, Draft, address, room_for
 from .ini_file import Line, Section
 
@@ -21,7 +21,9 @@ TRANSPORT_NUMBERS = {
     "SockPriority": "sock_priority",
 }
 TRANSPORT_FLAGS = {"NoSRQ": "no_srq", "C2HSuccess": "c2h_success"}
-KNOWN = re.compile(f"global|nvmf|(transport|subsystem).*|{spdk_ini_iscsi.TITLES}")
+KNOWN = re.compile(
+    f"global|nvmf|(transport|subsystem).*|{spdk_ini_iscsi.TITLES}|{spdk_ini_vhost.TITLES}"
+)
 SPDK_MODEL = "SPDK bdev Controller"
 
 
@@ -47,6 +49,7 @@ def convert(name: str, text: str, key_folder: str = key_files.USUAL_FOLDER) -> D
     for section in named("subsystem.*"):
         _add_subsystem(draft, section, common)
     spdk_ini_iscsi.add(draft, named, key_folder)
+    spdk_ini_vhost.add(draft, named)
     for section in sections:
         _note_unused(draft, section)
     if named("subsystem.*"):
@@ -55,6 +58,8 @@ def convert(name: str, text: str, key_folder: str = key_files.USUAL_FOLDER) -> D
             "each namespace gets an NGUID, and a new UUID unless the file or its SSD gives one, "
             "so hosts must disconnect before the move and connect again after it",
         )
+    if named(spdk_ini_vhost.TITLES):
+        draft.note(name, spdk_ini_vhost.ADVICE)
     return draft
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from ..declared import spdk_ports
 from ..declared.entries import Entry, entries_of
 from ..declared.errors import ConfigError, located
-from ..declared.kinds import chap, iscsi
+from ..declared.kinds import chap, iscsi, vhost
 from ..declared.signatures import METHODS
 from ..keys import SECRET
-from . import chap_files, key_files
+from . import chap_files, key_files, spdk_ini_vhost
 from .draft import Draft
 from .spdk_ini_iscsi import NEW_IDENTIFIERS
 
@@ -55,6 +55,8 @@ def convert(name: str, document: Any, key_folder: str = key_files.USUAL_FOLDER) 
                 "SPDK does not save iscsi_portal_group_set_auth; if a portal group had that, "
                 "give it discovery_auth",
             )
+    if any(entry.method in (vhost.BLOCK.method, vhost.SCSI.method) for entry in entries):
+        draft.note(name, spdk_ini_vhost.ADVICE)
     return draft
 
 

@@ -1,6 +1,6 @@
-"""The collection's modules for iSCSI."""
+"""The collection's modules for iSCSI and vhost."""
 
-from declarations import IQN, WEB1, WEB2, luns_of, null
+from declarations import IQN, WEB1, WEB2, luns_of, null, vhost_disks
 from test_ansible import converge, run, task  # noqa: F401
 
 from support.daemon import free_port
@@ -49,6 +49,22 @@ def test_a_target_from_its_groups_to_its_deletion(converge, task, rpc, log_in):
     for kind in ("portal", "initiator", "auth"):
         assert task(f"iscsi_{kind}_group", tag=1, state="absent")["changed"]
     assert rpc.framework_get_config(name="iscsi") == []
+
+
+def test_vhost_controllers(converge, task, rpc, attach_guest):
+    for each in (null("A"), null("B"), null("C")):
+        rpc.call(**each)
+    converge("vhost_controller", name="vm1", type="blk", bdev="A", coalescing={"delay_base_us": 80})
+    scsi = {"name": "vm2", "type": "scsi"}
+    converge("vhost_controller", **scsi, targets=[{"bdev_name": "B"}])
+    attach_guest("vm2")
+    assert "give force: true" in task("vhost_controller", **scsi, targets=[])["msg"]
+    assert task("vhost_controller", **scsi, targets=[{"bdev_name": "C"}], append=True)["changed"]
+    assert "stop that guest" in task("vhost_controller", **scsi, state="absent", force=True)["msg"]
+    assert "takes no bdev" in task("vhost_controller", **scsi, bdev="A")["msg"]
+    assert task("vhost_controller", name="vm1", state="absent")["changed"]
+    assert vhost_disks(rpc) == {"vm2": {0: "B", 1: "C"}}
+    assert task("facts")["ansible_facts"]["basalt"]["vhost_controllers"][0]["sessions"]
 
 
 def test_the_options_and_a_short_name(task, start_daemon):

@@ -1,9 +1,10 @@
-"""What import and load_config make of SPDK's configurations for iSCSI."""
+"""What import and load_config make of SPDK's configurations for iSCSI and vhost."""
 
 import json
+import os
 
 import pytest
-from declarations import WEB1, WEB2, luns_of
+from declarations import WEB1, WEB2, luns_of, vhost_disks
 from test_import import convert, left_out, params_of  # noqa: F401
 
 from support.builds import ROOT
@@ -11,6 +12,8 @@ from support.daemon import free_port
 from support.iscsi import Chap, LoginRefused
 
 SAVED = (ROOT / "tests" / "samples" / "spdk-26.05-scsi.json").read_text()
+# SPDK ran on another core than the daemon does here.
+SAVED = SAVED.replace('"cpumask": "2"', f'"cpumask": "{1 << min(os.sched_getaffinity(0)):x}"')
 MUTUAL = Chap("web1", "example-secret-1", "target", "example-secret-2")
 INI = f"""
 [iSCSI]
@@ -91,6 +94,7 @@ def test_what_spdk_saved_is_loaded_as_it_is(rpc_py, start_daemon, apply_to, port
     text = SAVED.replace("13260", str(port)).replace("13261", str(free_port()))
     assert rpc_py("-s", daemon.socket, "load_config", stdin=text) == (0, "", "")
     assert daemon.rpc.iscsi_get_options()["max_sessions"] == 4
+    assert vhost_disks(daemon.rpc) == {"vm1": "Null2", "vm2": {2: "Null3"}}
     assert apply_to(daemon, text, "--prune").changes == []
     assert "example-secret" not in daemon.saved_config()
     log_in(port, target="iqn.2016-06.io.spdk:disk0", chap=MUTUAL)
@@ -113,6 +117,31 @@ def test_an_ini_file_with_its_secrets(move, port, log_in):
     for refused in [{"name": WEB2, "chap": MUTUAL}, {"chap": one_way}, {"target": None}]:
         with pytest.raises(LoginRefused):
             log_in(port, **refused)
+
+
+def test_an_ini_file_for_vhost(move):
+    rpc, notes = move("""
+[Malloc]
+  NumberOfLuns 3
+  LunSizeInMB 1
+[VhostBlk0]
+  Name vm1
+  Dev Malloc0
+  ReadOnly Yes
+  PackedRing Yes
+[VhostBlk1]
+  Name vm3
+  Dev Ceph0
+[VhostScsi0]
+  Name vm2
+  Target 0 Malloc1
+  Target 5 Malloc2
+  Target 6 Malloc0
+""")
+    lost = ["vhost controller vm3", "SCSI target 6 of vhost controller vm2", "PackedRing"]
+    assert left_out(notes) == lost and "stop the guests" in notes
+    assert vhost_disks(rpc) == {"vm1": "Malloc0", "vm2": {0: "Malloc1", 5: "Malloc2"}}
+    assert rpc.vhost_get_controllers(name="vm1")[0]["backend_specific"]["block"]["readonly"]
 
 
 def test_an_ini_file_without_its_secrets_admits_no_one(convert):  # noqa: F811

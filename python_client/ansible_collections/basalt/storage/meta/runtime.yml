@@ -15,4 +15,5 @@ action_groups:
     - store
     - subsystem
     - transport
+    - vhost_controller
     - volume

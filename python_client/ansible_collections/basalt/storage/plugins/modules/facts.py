@@ -59,6 +59,9 @@ ansible_facts:
         - What the getters of iSCSI return, as C(options), C(targets), C(portal_groups),
           C(initiator_groups), C(auth_groups) and C(connections). None has a secret.
       type: dict
+    vhost_controllers:
+      description: What C(vhost_get_controllers) returns.
+      type: list
     state:
       description: What C(state_get_status) returns.
       type: dict
@@ -95,6 +98,7 @@ def gather(daemon: Any) -> dict[str, Any]:
             "auth_groups": daemon.iscsi_get_auth_groups(),
             "connections": daemon.iscsi_get_connections(),
         },
+        "vhost_controllers": daemon.vhost_get_controllers(),
         "state": daemon.state_get_status(),
         "config": {
             "subsystems": [
