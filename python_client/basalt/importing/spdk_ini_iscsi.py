@@ -9,7 +9,6 @@ from ..declared.calls import Values
 from ..declared.errors import ConfigError, located
 from ..declared.kinds import chap, iscsi
 from ..declared.setting import Kind
-from ..declared.signatures import METHODS
 from . import chap_files
 from .draft import Draft
 from .ini_file import Line, Section
@@ -33,8 +32,6 @@ DIGESTS: dict[str, Values] = {
     "header": {"header_digest": True},
     "data": {"data_digest": True},
 }
-SPDK_QUEUE_DEPTH = 64
-MOST_COMMANDS = METHODS[iscsi.TARGET.method]["queue_depth"].range[1]
 NEW_IDENTIFIERS = (
     "each LUN gets other identifiers than SPDK gave it, so initiators must log out before the move "
     "and in again after it"
@@ -158,7 +155,7 @@ def _add_target(draft: Draft, section: Section, node_base: str) -> None:
     values = {
         "name": name,
         "alias_name": alias.text() if alias else "",
-        "queue_depth": min(depth.number(), MOST_COMMANDS) if depth else SPDK_QUEUE_DEPTH,
+        "queue_depth": depth.number() if depth else iscsi.USUAL_COMMANDS,
         "luns": [],
         "pg_ig_maps": [],
         **_demands(draft, section),

@@ -107,7 +107,7 @@ def test_spellings_make_no_difference(start_daemon, apply_to, port):
         call("iscsi_set_options", node_base="iqn.2026-01.org.example"),
         portal_group(port, portals=portals, discovery_auth={"disable_chap": True}),
         initiator_group(WEB1, WEB2),
-        iscsi_target("A", "B", name="Disk", alias_name=""),
+        iscsi_target("A", "B", name="Disk", alias_name="", queue_depth=0),
     ]
     assert apply_to(daemon, first).changes
     assert daemon.rpc.iscsi_get_target_nodes()[0]["name"] == "iqn.2026-01.org.example:Disk"

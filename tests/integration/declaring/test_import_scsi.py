@@ -19,7 +19,7 @@ INI = f"""
 [iSCSI]
   NodeBase "iqn.2026-01.org.example"
   AuthFile /usr/local/etc/spdk/auth.conf
-  Timeout 0
+  Timeout 100000
   DiscoveryAuthMethod CHAP
   DiscoveryAuthGroup AuthGroup1
   MaxSessions 16
@@ -46,7 +46,7 @@ INI = f"""
   LUN0 Null0
   LUN1 Ceph0
   lun2 Null1
-  QueueDepth 32
+  QueueDepth 2048
 """
 SECRETS = """
 [AuthGroup1]

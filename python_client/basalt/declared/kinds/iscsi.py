@@ -12,6 +12,7 @@ from .options import Options
 
 MOST_PORTALS = 64
 MOST_LUNS = 256
+USUAL_COMMANDS, MOST_COMMANDS = 64, 1024
 PORTAL = {"host": Parameter("string", required=True), "port": Parameter("port", required=True)}
 REGISTRANT = {
     "initiator_port": Parameter("string", required=True),
@@ -122,6 +123,7 @@ class Target(Kind):
 
     def tidy(self, values: Values) -> None:
         iscsi_spelling.name("name", values["name"])
+        values["queue_depth"] = min(values["queue_depth"] or USUAL_COMMANDS, MOST_COMMANDS)
         chap.tidy_demands(values)
 
     def key(self, values: Values) -> str:
