@@ -86,7 +86,7 @@ enum scsi_next scsi_mode_sense(struct scsi_command *command, const struct scsi_u
 	uint8_t descriptor_bytes = (uint8_t)write_descriptor(data + end, command->cdb[1], bdev);
 
 	end += descriptor_bytes;
-	for (uint8_t code = 1; code < ALL_PAGES; code++) {
+	for (unsigned int code = 1; code < ALL_PAGES; code++) {
 		const struct page page = current_page(code, bdev);
 
 		if (!*page.bytes || (wanted != code && wanted != ALL_PAGES))

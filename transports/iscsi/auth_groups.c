@@ -222,7 +222,7 @@ int iscsi_secret_remove_await(int32_t tag, const char *user, struct error *error
 	struct iscsi_secret *secret = secret_of(group, user);
 	int rc = group ? 0 : report_absent(tag, error);
 
-	if (secret) {
+	if (group && secret) {
 		TAILQ_REMOVE(&group->secrets, secret, link);
 		group->count--;
 		iscsi_secret_free(secret);

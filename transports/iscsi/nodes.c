@@ -19,8 +19,7 @@ struct full_name {
 
 static struct full_name complete(const char *name)
 {
-	bool is_whole = strncasecmp(name, "iqn.", 4) == 0 || strncasecmp(name, "eui.", 4) == 0 ||
-			strncasecmp(name, "naa.", 4) == 0 || setting_is_returning();
+	bool is_whole = iscsi_name_is_whole(name);
 	struct full_name full;
 
 	snprintf(full.text, sizeof(full.text), "%s%s%.224s",
@@ -43,7 +42,7 @@ int iscsi_node_find(const char *name, struct iscsi_node **node, struct error *er
 	struct suggestion suggestion = {.typed = full.text};
 	const struct iscsi_node *other;
 
-	if ((*node = iscsi_node_look_up(name)) || (*node = iscsi_node_look_up(full.text)))
+	if ((*node = iscsi_node_look_up(full.text)))
 		return 0;
 	TAILQ_FOREACH(other, &iscsi_nodes, link)
 		suggestion_offer(&suggestion, other->scsi.name);

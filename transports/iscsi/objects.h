@@ -41,6 +41,7 @@ int iscsi_auth_check(struct api_iscsi_auth auth, struct error *error);
 /* Either fits in a key=value pair. A name has no space, and its limit is lower. */
 int iscsi_name_check(const char *what, const char *name, struct error *error);
 int iscsi_text_check(const char *what, const char *text, struct error *error);
+bool iscsi_name_is_whole(const char *name);
 struct iscsi_name iscsi_name_fold(const char *name);
 struct setting_key iscsi_tag_setting(const char *kind, int32_t tag);
 

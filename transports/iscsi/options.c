@@ -54,6 +54,10 @@ int iscsi_options_set(const struct api_iscsi_set_options *changes, struct error 
 	if (rc ||
 	    (changes->node_base && (rc = iscsi_name_check("node_base", changes->node_base, error))))
 		return rc;
+	if (changes->node_base && !iscsi_name_is_whole(changes->node_base))
+		return error_set(error, -EINVAL,
+				 "node_base \"%s\" must start with iqn., eui. or naa.",
+				 changes->node_base);
 	if (changes->node_base)
 		snprintf(node_base, sizeof(node_base), "%s", changes->node_base);
 	iscsi_options = options;
@@ -108,6 +112,12 @@ int iscsi_name_check(const char *what, const char *name, struct error *error)
 				 "%s \"%s\" has a space or a comma, as no iSCSI name may", what,
 				 name);
 	return iscsi_text_check(what, name, error);
+}
+
+bool iscsi_name_is_whole(const char *name)
+{
+	return strncasecmp(name, "iqn.", 4) == 0 || strncasecmp(name, "eui.", 4) == 0 ||
+	       strncasecmp(name, "naa.", 4) == 0;
 }
 
 struct iscsi_name iscsi_name_fold(const char *name)

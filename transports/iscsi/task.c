@@ -3,11 +3,9 @@
 
 #include "transports/iscsi/session.h"
 
-static struct iscsi_task_list *list_of(struct iscsi_task *task)
+static struct iscsi_task_list *list_of(struct iscsi_session *session, enum iscsi_task_state state)
 {
-	struct iscsi_session *session = task->session;
-
-	switch (task->state) {
+	switch (state) {
 	case TASK_FREE:
 		return &session->free;
 	case TASK_RECEIVING:
@@ -25,7 +23,7 @@ static struct iscsi_task_list *list_of(struct iscsi_task *task)
 void iscsi_task_move(struct iscsi_task *task, enum iscsi_task_state state)
 {
 	struct iscsi_session *session = task->session;
-	struct iscsi_task_list *list = list_of(task);
+	struct iscsi_task_list *list = list_of(session, task->state);
 
 	if (list)
 		TAILQ_REMOVE(list, task, link);
@@ -34,7 +32,7 @@ void iscsi_task_move(struct iscsi_task *task, enum iscsi_task_state state)
 	/* The task used last is used next, so a quiet session touches little of its memory. */
 	if (state == TASK_FREE)
 		TAILQ_INSERT_HEAD(&session->free, task, link);
-	else if ((list = list_of(task)))
+	else if ((list = list_of(session, state)))
 		TAILQ_INSERT_TAIL(list, task, link);
 	if (state >= TASK_SOLICITING && !session->sender.is_blocked && !session->is_closed)
 		deferred_schedule(&session->sender.flush);

@@ -211,6 +211,7 @@ def test_a_bad_secret_file_is_refused(rpc, tmp_path, content, mode, cause):
             "either secret or secret_file",
         ),
         ("set_options", {"require_chap": True, "disable_chap": True}, "not both"),
+        ("set_options", {"node_base": "example"}, "must start with iqn."),
         ("set_options", {"auth_file": "/etc/auth.conf"}, "iscsi_create_auth_group"),
     ],
 )
@@ -305,13 +306,13 @@ def test_secrets_go_in_no_folder_that_others_can_reach(daemon):
 
 
 def test_a_target_keeps_its_name_whatever_the_base(daemon):
-    for base in "example", "other":
+    for base in "iqn.a", "iqn.b":
         daemon.rpc.iscsi_set_options(node_base=base)
         daemon.rpc.iscsi_create_target_node(**NODE | {"queue_depth": 5000})
-    daemon.rpc.iscsi_delete_target_node(name="example:new")
+    daemon.rpc.iscsi_delete_target_node(name="iqn.a:new")
     assert [
         (each["name"], each["queue_depth"]) for each in daemon.rpc.iscsi_get_target_nodes()
-    ] == [("other:new", 1024)]
+    ] == [("iqn.b:new", 1024)]
 
 
 def test_no_one_gets_in_while_a_file_is_being_loaded(daemon, serve_on, tmp_path):
