@@ -179,7 +179,7 @@ static int start_dpdk(struct error *error)
 	char *arguments[] = {
 		"basalt",      "--lcores",
 		cores,	       "--no-huge",
-		"-m",	       "8",
+		"-m",	       "16",
 		"--no-pci",    "--no-telemetry",
 		"--no-shconf", "--log-level=*:critical",
 	};

@@ -189,6 +189,7 @@ int vhost_blk_create(const struct api_vhost_create_blk_controller *params, struc
 	}
 	blk->block_size = blk->claim.bdev->block_size;
 	blk->is_read_only = params->readonly;
+	memcpy(blk->id, blk->claim.bdev->name, strnlen(blk->claim.bdev->name, sizeof(blk->id)));
 	TAILQ_INSERT_TAIL(&vhost_controllers, controller, link);
 	serve(blk);
 	return 0;

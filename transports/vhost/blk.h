@@ -18,6 +18,7 @@ struct vhost_blk {
 	struct bdev *_Atomic bdev; /* NULL while it has none; a reactor may use it for a turn */
 	uint32_t block_size;
 	bool is_read_only;
+	char id[VIRTIO_BLK_ID_BYTES]; /* with no NUL if it is full */
 
 	struct bdev_claim claim;
 	bool is_releasing;

@@ -1,7 +1,6 @@
 /* A block request's way from its chain to its status. A long one goes to the device in steps. */
 #include <endian.h>
 #include <limits.h>
-#include <string.h>
 
 #include "transports/vhost/blk.h"
 
@@ -121,8 +120,9 @@ static void take_step(struct vhost_request *request)
 		if (UNLIKELY(bytes == 0))
 			return;
 		io->block_count = bytes >> __builtin_ctz(io->bdev->block_size);
-		request->queue->turn_bytes += bytes;
 	}
+	if (io->op != BDEV_FLUSH)
+		request->queue->turn_bytes += io->block_count * io->bdev->block_size;
 
 	enum bdev_status status = bdev_submit(io);
 	if (status == BDEV_PENDING)
@@ -182,14 +182,12 @@ static uint8_t prepare_erasure(struct blk_request *own, const struct bdev *bdev,
 	return set_range(own, bdev, op, le64toh(range.sector), le32toh(range.num_sectors));
 }
 
-static void give_id(struct blk_request *own, const struct bdev *bdev)
+static void give_id(struct blk_request *own)
 {
 	struct vhost_span *in = &own->request.chain.in;
-	char id[VIRTIO_BLK_ID_BYTES] = "";
 
-	memcpy(id, bdev->name, strnlen(bdev->name, sizeof(id)));
-	own->written = MIN(in->bytes, sizeof(id));
-	vhost_span_give(in, id, own->written);
+	own->written = MIN(in->bytes, VIRTIO_BLK_ID_BYTES);
+	vhost_span_give(in, controller_of(own)->id, own->written);
 	finish(own, VIRTIO_BLK_S_OK);
 }
 
@@ -238,7 +236,7 @@ static void start(struct vhost_request *request)
 	vhost_span_trim(&chain->in, chain->in.bytes - 1);
 	vhost_span_take(&chain->out, &header, sizeof(header));
 	if (UNLIKELY(le32toh(header.type) == VIRTIO_BLK_T_GET_ID)) {
-		give_id(own, bdev);
+		give_id(own);
 		return;
 	}
 

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "transports/vhost/guard.h"
 #include "transports/vhost/queue.h"
 
 enum { VERSION = 1 };
@@ -48,7 +49,7 @@ int vhost_inflight_create(struct vhost_inflight_shape *shape, struct error *erro
 }
 
 int vhost_inflight_map(struct vhost_inflight *inflight, int fd,
-		       const struct vhost_inflight_shape *shape, struct error *error)
+		       const struct vhost_inflight_shape *shape, int socket_fd, struct error *error)
 {
 	size_t bytes = shape->queue_count * page_bytes(shape);
 
@@ -65,13 +66,15 @@ int vhost_inflight_map(struct vhost_inflight *inflight, int fd,
 	vhost_inflight_unmap(inflight);
 	*inflight = (struct vhost_inflight){base, *shape};
 	inflight->shape.bytes = bytes;
-	return 0;
+	return vhost_guard_add(socket_fd, (struct iovec){base, bytes}, error);
 }
 
 void vhost_inflight_unmap(struct vhost_inflight *inflight)
 {
-	if (inflight->base)
-		munmap(inflight->base, inflight->shape.bytes);
+	if (!inflight->base)
+		return;
+	vhost_guard_remove(inflight->base);
+	munmap(inflight->base, inflight->shape.bytes);
 	inflight->base = NULL;
 }
 

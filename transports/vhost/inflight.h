@@ -46,7 +46,8 @@ struct vhost_tracker {
 /* Fills in the rest of the shape, and returns a descriptor of a blank record. */
 int vhost_inflight_create(struct vhost_inflight_shape *shape, struct error *error);
 int vhost_inflight_map(struct vhost_inflight *inflight, int fd,
-		       const struct vhost_inflight_shape *shape, struct error *error);
+		       const struct vhost_inflight_shape *shape, int socket_fd,
+		       struct error *error);
 void vhost_inflight_unmap(struct vhost_inflight *inflight);
 
 /* False if the record has no room for such a ring. */

@@ -177,9 +177,12 @@ int vhost_library_get_memory(const struct vhost_library *library, struct vhost_g
 		const struct rte_vhost_mem_region *region = &table->regions[memory->count];
 		size_t offset = region->host_user_addr - (uintptr_t)region->mmap_addr;
 
-		memory->regions[memory->count] = (struct vhost_region){
-			region->guest_phys_addr, region->size, (char *)region->mmap_addr + offset,
-			is_in_hugepages(region->fd)};
+		memory->regions[memory->count] =
+			(struct vhost_region){region->guest_phys_addr,
+					      region->size,
+					      (char *)region->mmap_addr + offset,
+					      {region->mmap_addr, region->mmap_size},
+					      is_in_hugepages(region->fd)};
 	}
 	free(table);
 	return 0;
@@ -191,7 +194,6 @@ static bool is_placed(const struct vhost_guest_memory *memory, const void *part,
 	return (uintptr_t)part % alignment == 0 && vhost_memory_holds(memory, part, bytes);
 }
 
-/* The library keeps the addresses of a ring that does not fit, or that has grown since. */
 bool vhost_library_get_ring(const struct vhost_library *library, unsigned int index,
 			    const struct vhost_guest_memory *memory, struct vhost_ring *ring)
 {
@@ -199,14 +201,14 @@ bool vhost_library_get_ring(const struct vhost_library *library, unsigned int in
 
 	if (rte_vhost_get_vhost_vring(library->vid, (uint16_t)index, &found))
 		return false;
-	*ring = (struct vhost_ring){found.desc, found.avail, found.used, found.size, found.kickfd};
-	return found.size && found.kickfd >= 0 &&
-	       is_placed(memory, found.desc, found.size * sizeof(*found.desc),
+	*ring = (struct vhost_ring){found.desc, found.avail, found.used, ring->size, found.kickfd};
+	return ring->size && found.kickfd >= 0 &&
+	       is_placed(memory, found.desc, ring->size * sizeof(*found.desc),
 			 VRING_DESC_ALIGN_SIZE) &&
-	       is_placed(memory, found.avail, sizeof(*found.avail) + found.size * sizeof(uint16_t),
+	       is_placed(memory, found.avail, sizeof(*found.avail) + ring->size * sizeof(uint16_t),
 			 VRING_AVAIL_ALIGN_SIZE) &&
 	       is_placed(memory, found.used,
-			 sizeof(*found.used) + found.size * sizeof(struct vring_used_elem),
+			 sizeof(*found.used) + ring->size * sizeof(struct vring_used_elem),
 			 VRING_USED_ALIGN_SIZE);
 }
 

@@ -46,7 +46,7 @@ int vhost_library_tell_await(struct vhost_library *library, const struct vhost_m
 
 int vhost_library_get_memory(const struct vhost_library *library, struct vhost_guest_memory *memory,
 			     struct error *error);
-/* False unless all of it lies in `memory`, and is aligned. */
+/* Set its size first. False unless all of it lies in `memory`, and is aligned. */
 bool vhost_library_get_ring(const struct vhost_library *library, unsigned int index,
 			    const struct vhost_guest_memory *memory, struct vhost_ring *ring);
 /* Where a ring has stopped, which the front end will ask. */

@@ -1,10 +1,10 @@
 #include "transports/vhost/memory.h"
 
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include "core/region.h"
 #include "core/worker.h"
+#include "transports/vhost/guard.h"
 
 bool vhost_memory_holds(const struct vhost_guest_memory *memory, const void *base, size_t bytes)
 {
@@ -34,18 +34,22 @@ static struct iovec huge_pages_of(const struct vhost_region *region)
 }
 
 /*
- * Only hugepages. A balloon takes ordinary pages out of the file, and a device that had pinned them
- * would go on using pages that are no longer the guest's. Drivers copy what is not registered.
+ * Devices get only hugepages. A balloon takes ordinary pages out of the file, and a device that had
+ * pinned them would go on using pages that are no longer the guest's. Drivers copy all others.
  */
-void vhost_memory_share(struct vhost_guest_memory *memory)
+int vhost_memory_adopt(struct vhost_guest_memory *memory, int socket_fd, struct error *error)
 {
+	int rc = 0;
+
 	for (unsigned int i = 0; i < memory->count; i++) {
 		struct vhost_region *region = &memory->regions[i];
 		const struct iovec pages = huge_pages_of(region);
 
 		if (region->is_huge && region_add(pages.iov_base, pages.iov_len, REGION_HUGE))
 			region->is_huge = false;
+		rc = rc ? rc : vhost_guard_add(socket_fd, region->mapping, error);
 	}
+	return rc;
 }
 
 static int withdraw(void *region)
@@ -62,6 +66,7 @@ void vhost_memory_forget_await(struct vhost_guest_memory *memory)
 	while (memory->count) {
 		struct vhost_region *region = &memory->regions[--memory->count];
 
+		vhost_guard_remove(region->mapping.iov_base);
 		if (region->is_huge && worker_run_await(withdraw, region, &(struct error){0}))
 			withdraw(region);
 	}

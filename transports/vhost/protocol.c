@@ -99,8 +99,7 @@ static int set_memory_await(struct vhost_session *session, struct vhost_message 
 	if ((rc = tell_await(session, message, error)) ||
 	    (rc = vhost_library_get_memory(&session->library, &session->memory, error)))
 		return rc;
-	vhost_memory_share(&session->memory);
-	return 0;
+	return vhost_memory_adopt(&session->memory, session->socket.fd, error);
 }
 
 static int set_ring_size_await(struct vhost_session *session, struct vhost_message *message,
@@ -112,6 +111,12 @@ static int set_ring_size_await(struct vhost_session *session, struct vhost_messa
 		return error_set(error, -EINVAL,
 				 "it wants a ring of %u entries; give a power of two up to %d",
 				 size, VHOST_RING_MAX);
+	session->rings[message->payload.state.index].size = size;
+	/*
+	 * For each entry the library takes memory that only its network device uses, from a small
+	 * heap that all sessions share. It needs no more than the ring's start.
+	 */
+	message->payload.state.number = 1;
 	return tell_await(session, message, error);
 }
 
@@ -200,7 +205,7 @@ static int set_inflight(struct vhost_session *session, struct vhost_message *mes
 	if (message->fd_count != 1 || !session->controller->kind->survives_reconnection)
 		return error_set(error, -EINVAL, "it has no file, or was not offered");
 	return vhost_inflight_map(&session->inflight, message->fds[0], &message->payload.inflight,
-				  error);
+				  session->socket.fd, error);
 }
 
 enum {

@@ -360,7 +360,7 @@ int vhost_queue_start(struct vhost_session *session, unsigned int index, struct 
 		      void (*stopped)(struct message *message), struct vhost_queue **started,
 		      struct error *error)
 {
-	struct vhost_ring ring;
+	struct vhost_ring ring = {.size = session->rings[index].size};
 
 	if (!vhost_library_get_ring(&session->library, index, &session->memory, &ring))
 		return error_set(error, -EFAULT, "its ring is not in the guest's memory");
@@ -408,6 +408,23 @@ static void begin_to_stop(void *argument)
 void vhost_queue_stop(struct vhost_queue *queue)
 {
 	reactor_call(queue->reactor, begin_to_stop, queue);
+}
+
+static void go_on(void *argument)
+{
+	struct vhost_queue *queue = argument;
+
+	if (!queue->is_stopping || queue->has_stopped)
+		return;
+	queue->is_stopping = false;
+	begin(queue);
+}
+
+/* Only this thread has a reactor change `is_stopping`. */
+bool vhost_queue_go_on(struct vhost_queue *queue)
+{
+	reactor_call(queue->reactor, go_on, queue);
+	return !queue->is_stopping;
 }
 
 static void rouse(void *queue)

@@ -87,6 +87,8 @@ int vhost_queue_start(struct vhost_session *session, unsigned int index, struct 
 		      struct error *error);
 /* It takes no more requests. `stopped` follows when it has none left. This may be repeated. */
 void vhost_queue_stop(struct vhost_queue *queue);
+/* Takes that back. False means that it is too late. */
+bool vhost_queue_go_on(struct vhost_queue *queue);
 /* For when `wants_request` has become true. */
 void vhost_queue_rouse(struct vhost_queue *queue);
 void vhost_queue_free(struct vhost_queue *queue);

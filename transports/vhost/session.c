@@ -62,7 +62,10 @@ static void start_queues(struct vhost_session *session)
 	for (unsigned int i = 0; i < VHOST_QUEUES_MAX; i++) {
 		struct vhost_ring_setup *ring = &session->rings[i];
 
-		if (!ring->has_kick || ring->is_disabled)
+		/* After an upgrade that has failed, it may still be waiting for its device. */
+		if (ring->queue && !vhost_queue_go_on(ring->queue))
+			session->needs_start = true;
+		if (ring->queue || !ring->has_kick || ring->is_disabled)
 			continue;
 		if (!ring->reactor && !session->home)
 			ring->reactor = choose_reactor(session->controller);
@@ -86,8 +89,7 @@ static bool is_held_back(const struct vhost_session *session)
 	TAILQ_FOREACH(other, &session->controller->sessions, link)
 		if (other->is_gone && other->running)
 			return true;
-	return session->running ||
-	       setting_is_restoring(vhost_controller_setting(session->controller));
+	return setting_is_restoring(vhost_controller_setting(session->controller));
 }
 
 static void end(struct vhost_session *session)

@@ -28,6 +28,7 @@ struct vhost_session {
 	unsigned int running;
 	bool needs_start;
 	struct vhost_ring_setup {
+		unsigned int size;
 		bool has_kick;
 		bool is_disabled;
 		struct reactor *reactor; /* chosen when it first runs */

@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import tempfile
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -138,6 +139,27 @@ def test_a_bad_message_ends_its_own_connection(rpc, attach, guest):
             with pytest.raises(Closed):
                 culprit.receive()
     assert guest.write(0, noise(512)) == OK
+
+
+@pytest.mark.parametrize("part", ["data", "rings", "record"])
+def test_a_front_end_that_takes_its_memory_away_ends_only_itself(attach, guest, part):
+    culprit = attach(guest.path)
+    culprit.write(0, noise(512))
+    if part == "data":
+        os.ftruncate(culprit.memory.fd, culprit.seam)
+        culprit.submit(block.READ, 0, [Piece(culprit.seam, 512, WRITE)])
+    elif part == "rings":
+        os.ftruncate(culprit.memory.fd, 0)
+        os.eventfd_write(culprit.rings[0].kick_fd, 1)
+    else:
+        with tempfile.TemporaryFile() as record:
+            record.truncate(MIB)
+            culprit.tell(Message.SET_INFLIGHT_FD, culprit.inflight[0], [record.fileno()])
+            record.truncate(0)
+        culprit.submit(block.FLUSH)
+    with pytest.raises(Closed):
+        culprit.receive()
+    assert guest.read(0, 512) == noise(512)
 
 
 def test_a_front_end_that_stalls_holds_up_no_other(rpc, attach, guest):

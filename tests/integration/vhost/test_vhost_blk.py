@@ -130,6 +130,13 @@ def test_queues_work_side_by_side_and_rings_wrap(rpc, attach):
     assert (session["started"], session["max_queues"], session["pid"]) == (True, 4, os.getpid())
 
 
+def test_many_guests_with_many_queues_fit(rpc, attach):
+    """DPDK takes its share of each queue from a heap that cannot grow."""
+    path = serve_block(rpc, ram(rpc))
+    for _ in range(4):
+        assert attach(path, queues=128, ring_size=1024).write(0, noise(512), queue=127) == OK
+
+
 def test_more_requests_than_slots_or_buffers_wait_their_turn(start_daemon, attach):
     rpc = start_daemon("-s", "4").rpc
     guest = attach(serve_block(rpc, faulty(rpc)), ring_size=1024)

@@ -313,6 +313,7 @@ def test_a_guest_goes_on_when_an_upgrade_cannot_drain(daemon, attach):
     wait_for_requests(daemon.rpc, 1)
     with pytest.raises(RpcError, match="vhost controller disk has not ended"):
         daemon.rpc.framework_upgrade()
+    assert guest.read(0, 512) == bytes(512)
     resume(daemon.rpc)
     assert (request.wait(), guest.read(0, 512)) == (OK, noise(512))
     assert attach(guest.path).read(0, 512) == noise(512)

@@ -1,14 +1,13 @@
 """QEMU's side of the vhost-user protocol."""
 
 import os
-import select
 import socket
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
 from pathlib import Path
 
-from support.vhost.ring import Memory, Ring
+from support.vhost.ring import Memory, Ring, is_readable
 
 MIB = 1 << 20
 PATIENCE_SECONDS = 20
@@ -102,7 +101,7 @@ class FrontEnd:
         return self.socket.recv(struct.unpack("=III", header)[2]), fds
 
     def has_answer(self, seconds: float = 0.1) -> bool:
-        return bool(select.select([self.socket], [], [], seconds)[0])
+        return is_readable(self.socket.fileno(), seconds)
 
     def ask(self, kind: int, payload: bytes = b"") -> bytes:
         self.send(kind, payload)

@@ -14,6 +14,12 @@ NEXT, WRITE, INDIRECT = 1, 2, 4
 PAGE = 4096
 
 
+def is_readable(fd: int, seconds: float) -> bool:
+    poll = select.poll()
+    poll.register(fd, select.POLLIN)
+    return bool(poll.poll(1000 * seconds))
+
+
 class Piece(NamedTuple):
     address: int
     length: int
@@ -137,8 +143,7 @@ class Ring:
             self.seen += 1
 
     def take_interrupts(self, seconds: float = 0) -> int:
-        ready = select.select([self.call_fd], [], [], seconds)[0]
-        return os.eventfd_read(self.call_fd) if ready else 0
+        return os.eventfd_read(self.call_fd) if is_readable(self.call_fd, seconds) else 0
 
     def wait(self, chain: Chain) -> int:
         """Looks at the ring only after an interrupt, as a driver does."""
