@@ -8,6 +8,7 @@ struct blk_request {
 	struct vhost_request request;
 	uint8_t *status;
 	struct vhost_span *data; /* what has yet to move; NULL if it is no read or write */
+	const void *lent;
 	uint32_t written;
 	bool is_direct;
 	bool is_at_device;
@@ -214,11 +215,31 @@ static uint8_t prepare(struct blk_request *own, const struct bdev *bdev,
 	}
 }
 
+/* A device in memory starts to fetch what it lends, which then comes while the last is copied. */
+static bool borrow(struct blk_request *own, struct bdev *bdev)
+{
+	if (own->io.op != BDEV_READ || !own->data || own->data->bytes > BDEV_MAX_TRANSFER_BYTES ||
+	    !(own->lent = bdev_borrow(bdev, own->io.first_block, own->io.block_count, false)))
+		return false;
+	own->request.queue->turn_bytes += own->data->bytes;
+	vhost_request_postpone(&own->request);
+	return true;
+}
+
+static void copy_loan(struct vhost_request *request)
+{
+	struct blk_request *own = own_of(request);
+
+	own->written = own->data->bytes;
+	vhost_span_give(own->data, own->lent, own->written);
+	finish(own, VIRTIO_BLK_S_OK);
+}
+
 static void start(struct vhost_request *request)
 {
 	struct blk_request *own = own_of(request);
 	struct vhost_chain *chain = &request->chain;
-	const struct bdev *bdev = controller_of(own)->bdev;
+	struct bdev *bdev = controller_of(own)->bdev;
 	struct virtio_blk_outhdr header;
 
 	own->is_at_device = false;
@@ -241,10 +262,10 @@ static void start(struct vhost_request *request)
 	}
 
 	uint8_t status = prepare(own, bdev, &header);
-	if (LIKELY(status == VIRTIO_BLK_S_OK))
-		take_step(request);
-	else
+	if (UNLIKELY(status != VIRTIO_BLK_S_OK))
 		finish(own, status);
+	else if (!borrow(own, bdev))
+		take_step(request);
 }
 
 static void abort_all(struct vhost_queue *queue)
@@ -260,5 +281,6 @@ const struct vhost_queue_ops vhost_blk_queue_ops = {
 	.request_bytes = sizeof(struct blk_request),
 	.start = start,
 	.resume = take_step,
+	.conclude = copy_loan,
 	.abort_all = abort_all,
 };

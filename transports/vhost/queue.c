@@ -12,8 +12,8 @@
 #include "transports/vhost/session.h"
 
 enum { SLOTS_MAX = 256, TURN_REQUESTS = 64, TURN_BYTES = 512 * KIB };
-/* The guest is shown its answers this often within a turn, so that it works while we do. */
-enum { BATCH_REQUESTS = 8 };
+/* A guest that polls is shown its answers this often within a turn, and works while we do. */
+enum { BATCH_REQUESTS = 16 };
 enum { RETRY_US = 500, INTERRUPT_RETRY_US = 20, WINDOWS_PER_SECOND = 100 };
 
 static uint16_t load_shared(const __virtio16 *field)
@@ -64,10 +64,7 @@ static bool is_busy_enough(struct vhost_queue *queue, uint16_t answers)
 
 static void publish(struct vhost_queue *queue)
 {
-	uint16_t answers = (uint16_t)(queue->next_used - queue->published_used);
-	uint32_t delay_us = LOAD_RELAXED(&queue->session->controller->delay_us);
-
-	if (answers == 0)
+	if (queue->next_used == queue->published_used)
 		return;
 	stream_settle();
 	store_shared(&queue->ring.used->idx, queue->next_used);
@@ -75,6 +72,14 @@ static void publish(struct vhost_queue *queue)
 	/* The record must not run ahead of the ring, wherever the process is killed. */
 	atomic_signal_fence(memory_order_seq_cst);
 	vhost_tracker_end_batch(&queue->tracker, queue->next_used);
+}
+
+static void announce(struct vhost_queue *queue)
+{
+	uint16_t answers = (uint16_t)(queue->published_used - queue->announced_used);
+	uint32_t delay_us = LOAD_RELAXED(&queue->session->controller->delay_us);
+
+	queue->announced_used = queue->published_used;
 	if (LIKELY(delay_us == 0) || !is_busy_enough(queue, answers))
 		interrupt(queue);
 	else if (!queue->late_interrupt.armed)
@@ -113,9 +118,11 @@ static void flush(struct deferred *deferred)
 {
 	struct vhost_queue *queue = CONTAINER_OF(deferred, struct vhost_queue, flush);
 
-	if (queue->next_used != queue->published_used)
+	if (queue->next_used != queue->announced_used) {
 		start_polling(queue);
-	publish(queue);
+		publish(queue);
+		announce(queue);
+	}
 	if (LIKELY(!queue->is_stopping) || !LIST_EMPTY(&queue->busy))
 		return;
 	if (queue->late_interrupt.armed)
@@ -161,6 +168,19 @@ void vhost_request_finish(struct vhost_request *request, uint32_t written)
 	TAILQ_INSERT_HEAD(&queue->free, request, link);
 	STORE_RELAXED(&queue->busy_count, LOAD_RELAXED(&queue->busy_count) - 1);
 	deferred_schedule(&queue->flush);
+}
+
+static void conclude_postponed(struct vhost_queue *queue)
+{
+	if (queue->postponed)
+		queue->ops->conclude(queue->postponed);
+	queue->postponed = NULL;
+}
+
+void vhost_request_postpone(struct vhost_request *request)
+{
+	conclude_postponed(request->queue);
+	request->queue->postponed = request;
 }
 
 static void wait_for(struct vhost_request *request, uint64_t microseconds)
@@ -212,14 +232,17 @@ static void resume_waiting(struct timer *timer)
 		retry_by(queue, ticks_now());
 }
 
-static bool may_take(struct vhost_queue *queue)
+/* Once in a turn, since each look takes the cache line from a guest that is adding to the ring. */
+static void look_at_ring(struct vhost_queue *queue)
 {
-	if (queue->next_available == queue->known_available && !queue->unanswered_count) {
+	if (queue->next_available == queue->known_available)
 		queue->known_available = load_shared(&queue->ring.available->idx);
-		if (queue->next_available == queue->known_available)
-			return false;
-	}
-	return LOAD_RELAXED(&queue->busy_count) < queue->slot_count &&
+}
+
+static bool may_take(const struct vhost_queue *queue)
+{
+	return (queue->next_available != queue->known_available || queue->unanswered_count) &&
+	       LOAD_RELAXED(&queue->busy_count) < queue->slot_count &&
 	       (!queue->ops->wants_request || queue->ops->wants_request(queue));
 }
 
@@ -265,16 +288,41 @@ static struct vhost_request *take_slot(struct vhost_queue *queue)
 	return request;
 }
 
+/* All of this is in another core's cache. So it is fetched in two steps, some requests ahead. */
+static void look_ahead(const struct vhost_queue *queue)
+{
+	enum { TO_HEADER = 1, TO_DESCRIPTOR = 3 };
+	unsigned int offered = (uint16_t)(queue->known_available - queue->next_available);
+	unsigned int next = queue->next_available, mask = queue->ring.size - 1;
+	const struct vring_desc *table = queue->ring.descriptors;
+
+	if (offered > TO_DESCRIPTOR) {
+		const struct vring_desc *first =
+			&table[head_at(queue, next + TO_DESCRIPTOR) & mask];
+
+		__builtin_prefetch(first);
+		__builtin_prefetch((const char *)first + 2 * sizeof(*first));
+	}
+	if (offered > TO_HEADER) {
+		uint64_t address = le64toh(table[head_at(queue, next + TO_HEADER) & mask].addr);
+
+		__builtin_prefetch(
+			vhost_memory_at(&queue->session->memory, address, &(uint64_t){1}));
+	}
+}
+
 static bool take_requests(struct vhost_queue *queue)
 {
 	unsigned int count = 0;
 	uint16_t head;
 
 	queue->turn_bytes = 0;
+	look_at_ring(queue);
 	while (count < TURN_REQUESTS && queue->turn_bytes < TURN_BYTES && may_take(queue) &&
 	       take_head(queue, &head)) {
 		struct vhost_request *request = take_slot(queue);
 
+		look_ahead(queue);
 		request->head = head;
 		vhost_chain_read(
 			&request->chain, (void *)((char *)request + queue->ops->request_bytes),
@@ -283,6 +331,7 @@ static bool take_requests(struct vhost_queue *queue)
 		if (++count % BATCH_REQUESTS == 0)
 			publish(queue);
 	}
+	conclude_postponed(queue);
 	return count;
 }
 
@@ -300,6 +349,7 @@ static bool poll_ring(struct poller *poller)
 		store_shared(&queue->ring.used->flags, 0);
 		atomic_thread_fence(memory_order_seq_cst);
 		poller_stop(poller);
+		look_at_ring(queue);
 		if (may_take(queue))
 			start_polling(queue);
 	} else {
@@ -348,7 +398,8 @@ static int set_up(struct vhost_queue *queue, struct error *error)
 	TAILQ_INIT(&queue->waiting);
 
 	/* Each request that was ever taken is either answered or in the record. */
-	queue->next_used = queue->published_used = load_shared(&queue->ring.used->idx);
+	queue->next_used = load_shared(&queue->ring.used->idx);
+	queue->published_used = queue->announced_used = queue->next_used;
 	queue->unanswered_count =
 		vhost_tracker_recover(&queue->tracker, queue->next_used, queue->unanswered);
 	queue->next_available = (uint16_t)(queue->next_used + queue->unanswered_count);

@@ -34,6 +34,8 @@ struct vhost_queue_ops {
 	void (*start)(struct vhost_request *request);
 	/* For one that has waited. */
 	void (*resume)(struct vhost_request *request);
+	/* For one that was postponed. */
+	void (*conclude)(struct vhost_request *request);
 	/* Optional. No one will hear the answers, so the requests are to end soon. */
 	void (*abort_all)(struct vhost_queue *queue);
 };
@@ -54,9 +56,11 @@ struct vhost_queue {
 	uint16_t known_available;
 	uint16_t next_used;
 	uint16_t published_used;
+	uint16_t announced_used;
 	struct vhost_tracker tracker;
 	unsigned int unanswered_count;
 	size_t turn_bytes;
+	struct vhost_request *postponed;
 
 	unsigned int slots_touched;
 	unsigned int buffers_held;
@@ -95,6 +99,8 @@ void vhost_queue_free(struct vhost_queue *queue);
 
 /* The rest are for its reactor. `written` counts the bytes that the guest has been given. */
 void vhost_request_finish(struct vhost_request *request, uint32_t written);
+/* From `start`. Its `conclude` follows in this turn, once another may have begun. */
+void vhost_request_postpone(struct vhost_request *request);
 /* Its `resume` follows in a later turn. */
 void vhost_request_yield(struct vhost_request *request);
 /* The same, after a pause, for a device that is short of memory. */
