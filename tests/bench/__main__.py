@@ -24,6 +24,7 @@ from bench import (
     speed_report,
     tools,
     upgrade,
+    vhost,
     volumes,
     workloads,
 )
@@ -105,6 +106,9 @@ def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
         if chosen := choose(section.key, [row.name for row in section.rows]):
             rows = [row for row in section.rows if row.name in chosen]
             yield measure_section(rig, section.key, rows)
+    chosen = choose(vhost.KEY, [row.name for row in vhost.ROWS])
+    if chosen and (block := vhost.report(rig, [row for row in vhost.ROWS if row.name in chosen])):
+        yield block
     if chosen := choose(volumes.KEY, [probe.name for probe in volumes.PROBES]):
         yield volumes.report(rig, [probe for probe in volumes.PROBES if probe.name in chosen])
     if chosen := choose(limits.KEY, [row.name for row in limits.ROWS]):

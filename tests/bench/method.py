@@ -11,6 +11,7 @@ from bench import (
     rdma,
     tools,
     upgrade,
+    vhost,
     volumes,
     workloads,
 )
@@ -21,6 +22,7 @@ from bench.rig import Rig
 SECTION_KEYS = [
     footprint.KEY,
     *(each.key for each in workloads.SECTIONS),
+    vhost.KEY,
     volumes.KEY,
     limits.KEY,
     upgrade.KEY,
@@ -67,6 +69,8 @@ METHOD = f"""\
 - **Load tools** start afresh for each run, with the same flags, on the load generator's core. A run
   lasts whole seconds, since SPDK's programs take no less, and has no warm-up. The IOPS are each
   program's own count. Over TCP both use one connection to the same basaltd, on the daemon's core.
+- **vhost** rows have SPDK's bdevperf as the front end, with one queue, on the load generator's
+  core. It polls, so no interrupts are counted. It starts afresh for each run of whole seconds.
 - **The PCIe driver's** figure is the median over the rounds, and then the quartiles.
 - **RDMA** runs in a QEMU guest, over Soft-RoCE. In each round the daemon is stopped, a host that
   takes 16 RDMA reads at once sends {rdma.WAITING} commands for a RAM disk, and the daemon is
