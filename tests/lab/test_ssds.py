@@ -1,6 +1,10 @@
 """The daemon drives QEMU's NVMe device, through VFIO and through uio, in a guest of their own."""
 
 import hashlib
+import os
+import random
+import shlex
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
@@ -8,6 +12,7 @@ import pytest
 
 from basalt import RpcError
 from linux_host import LinuxHost, fio_verify
+from support.builds import ROOT
 from support.guest import Guest
 from support.guest_daemon import GuestDaemon
 from support.waiting import wait_until
@@ -164,6 +169,48 @@ def test_an_ssd_that_the_kernel_takes_from_uio_is_left_to_it(guest, start_daemon
     guest.run(f"{bus_master}; kill -CONT {daemon.pid}")
     wait_until(lambda: not daemon.call("bdev_nvme_get_controllers"), "the controller to go")
     assert int(guest.run(f"od -An -tu1 -j4 -N1 {DEVICES}/{UIO.address}/config")) == 6
+
+
+# It writes from pages in reverse order, and reads into blocks that are not on page boundaries.
+VHOST_GUEST = """
+import os, random, sys
+from support.vhost import BlockGuest, block
+from support.vhost.ring import cut
+
+def locked():
+    with open(f"/proc/{sys.argv[2]}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmLck"))
+
+for flags in 0, os.MFD_HUGETLB:
+    guest = BlockGuest(sys.argv[1], memory_flags=flags)
+    data = random.Random(flags).randbytes(1 << 17)
+    assert guest.submit(block.FLUSH).wait() == block.OK
+    before = locked()
+    pages = [guest.memory.out(data[at : at + 4096], 4096) for at in range(len(data))[::4096][::-1]]
+    assert guest.submit(block.WRITE, 0, pages[::-1]).wait() == block.OK
+    room = cut(guest.memory.room(len(data) + 512, 4096), 512)[1]
+    assert guest.submit(block.READ, 0, cut(room, 512, 1024)).wait() == block.OK
+    assert guest.memory.read(room) == data
+    print(before, locked() - before)
+    guest.close()
+"""
+
+
+def test_an_ssd_reaches_a_vhost_guests_memory_only_if_that_is_hugepages(guest, daemon, images):
+    bind(guest, VFIO)
+    daemon.attach(VFIO.address)
+    daemon.call("vhost_create_blk_controller", ctrlr="disk", dev_name="Nvme0n1", cpumask="0x1")
+    (controller,) = daemon.call("vhost_get_controllers")
+    python = f"PYTHONPATH={ROOT}/tests:{ROOT}/python_client {sys.executable}"
+    kibibytes = guest.run(
+        f"{python} -c {shlex.quote(VHOST_GUEST)} {controller['socket']} {daemon.pid}"
+    )
+    _, pinned_of_ordinary, before, pinned_of_huge = kibibytes.split()
+    assert (pinned_of_ordinary, pinned_of_huge) == ("0", "2048")
+    stored = (images / "vfio1").read_bytes()[: 1 << 17]
+    assert stored == random.Random(os.MFD_HUGETLB).randbytes(1 << 17)
+    wait_until(lambda: not daemon.call("vhost_get_controllers")[0]["sessions"], "the guest to go")
+    assert guest.run(f"grep VmLck /proc/{daemon.pid}/status").split()[1] == before
 
 
 def refusal(daemon, address):
