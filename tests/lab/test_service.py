@@ -215,6 +215,20 @@ def test_files_may_be_wherever_its_user_can_write(machine):
         machine.call("bdev_aio_delete", name="Elsewhere")
 
 
+def test_the_vhost_group_reaches_controllers_and_not_rpc(machine):
+    def ask_features(path, group):
+        request = r"\1\0\0\0\1\0\0\0\0\0\0\0"
+        client = f"setpriv --reuid nobody --regid nogroup --groups {group} socat - UNIX:{path}"
+        return machine.attempt(f"(printf '{request}'; sleep 1) | {client} | wc -c")
+
+    machine.call("vhost_create_scsi_controller", ctrlr="host")
+    (controller,) = machine.call("vhost_get_controllers")
+    assert ask_features(controller["socket"], "basalt-vhost").output == "20"
+    assert "Permission denied" in ask_features(controller["socket"], "nogroup").errors
+    assert "Permission denied" in ask_features(SOCKET, "basalt-vhost").errors
+    machine.call("vhost_delete_controller", ctrlr="host")
+
+
 def test_each_kind_of_device_takes_writes_over_rdma(machine, linux):
     host, disks = attach_over_rdma(machine)
     machine.checksums = [host.write_random(disk, MARK_BYTES) for disk in disks]
