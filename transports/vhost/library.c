@@ -12,17 +12,33 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/tsan.h"
 #include "core/worker.h"
 
 /* The library holds a mutex while it unmaps, and the control thread must not wait for that. */
 static struct task_lock registry;
 static int newest_vid;
 
+/* These two run on the library's thread, which has received the message and has yet to answer. */
+static enum rte_vhost_msg_result before_message(int vid, void *message)
+{
+	TSAN_ACQUIRE(&registry);
+	return RTE_VHOST_MSG_RESULT_NOT_HANDLED;
+}
+
+static enum rte_vhost_msg_result after_message(int vid, void *message)
+{
+	TSAN_RELEASE(&registry);
+	return RTE_VHOST_MSG_RESULT_NOT_HANDLED;
+}
+
 /* For a socket that the library connects to, this runs inside rte_vhost_driver_start(). */
 static int note_connection(int vid)
 {
+	static const struct rte_vhost_user_extern_ops hooks = {before_message, after_message};
+
 	newest_vid = vid;
-	return 0;
+	return rte_vhost_extern_callback_register(vid, &hooks, NULL);
 }
 
 /* Rings start one by one here. A device that the library took to be running could not be reset. */
@@ -123,6 +139,7 @@ static int exchange_await(struct vhost_library *library, struct vhost_message re
 {
 	/* With this flag the library answers everything, and keeps the connection after a fault. */
 	request.header.flags = MESSAGE_VERSION | MESSAGE_WANTS_ACK;
+	TSAN_RELEASE(&registry);
 
 	int rc = watch_start(&library->socket, EPOLLIN);
 	if (rc == 0) {
@@ -131,6 +148,7 @@ static int exchange_await(struct vhost_library *library, struct vhost_message re
 				event_await(&library->readable);
 		watch_stop(&library->socket);
 	}
+	TSAN_ACQUIRE(&registry);
 	vhost_message_close_fds(answer);
 	return rc ? error_set(error, rc, "DPDK has not answered: %s", strerror(-rc)) : 0;
 }
