@@ -37,7 +37,7 @@ struct timer {
 	bool armed;
 };
 
-/* A level-triggered descriptor. */
+/* A descriptor. It is level-triggered unless its events have EPOLLET. */
 struct watch {
 	void (*ready)(struct watch *watch, uint32_t events);
 	int fd;

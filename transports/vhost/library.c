@@ -17,6 +17,7 @@
 
 /* The library holds a mutex while it unmaps, and the control thread must not wait for that. */
 static struct task_lock registry;
+static LIST_HEAD(, vhost_library) open_libraries;
 static int newest_vid;
 
 /* These two run on the library's thread, which has received the message and has yet to answer. */
@@ -99,16 +100,36 @@ static int connect_library(struct vhost_library *library, int listener, uint64_t
 	return 0;
 }
 
+/* The library knows a connection by its path, and a deleted controller's may still be open. */
+static bool choose_address(struct sockaddr_un *address, const char *path)
+{
+	const struct vhost_library *other;
+
+	address->sun_family = AF_UNIX;
+	for (const char *mark = "0123456789abcdefghijklmnopqrstuvwxyz"; *mark; mark++) {
+		snprintf(address->sun_path, sizeof(address->sun_path), "%.105s~%c", path, *mark);
+		LIST_FOREACH(other, &open_libraries, link)
+			if (strcmp(other->address.sun_path, address->sun_path) == 0)
+				break;
+		if (!other)
+			return true;
+	}
+	return false;
+}
+
 int vhost_library_open_await(struct vhost_library *library, const char *path, uint64_t features,
 			     uint64_t protocol_features, struct error *error)
 {
 	struct sockaddr_un *address = &library->address;
 	int rc;
 
-	address->sun_family = AF_UNIX;
-	snprintf(address->sun_path, sizeof(address->sun_path), "%s", path);
 	task_lock_await(&registry);
-	unlink(path);
+	if (!choose_address(address, path)) {
+		task_unlock(&registry);
+		return error_set(error, -EBUSY,
+				 "too many of its earlier connections still wait for a device");
+	}
+	unlink(address->sun_path);
 
 	int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (listener < 0 || bind(listener, address, sizeof(*address)) || listen(listener, 1))
@@ -117,7 +138,9 @@ int vhost_library_open_await(struct vhost_library *library, const char *path, ui
 		rc = connect_library(library, listener, features, protocol_features);
 	if (listener >= 0)
 		close(listener);
-	unlink(path);
+	unlink(address->sun_path);
+	if (rc == 0)
+		LIST_INSERT_HEAD(&open_libraries, library, link);
 	task_unlock(&registry);
 	if (rc == -ENOSPC)
 		return error_set(error, rc, "DPDK has no room for it; detach another guest");
@@ -130,6 +153,7 @@ void vhost_library_close_await(struct vhost_library *library)
 	task_lock_await(&registry);
 	if (worker_run_await(unregister, library, &(struct error){0}))
 		unregister(library);
+	LIST_REMOVE(library, link);
 	task_unlock(&registry);
 	close(library->socket.fd);
 }

@@ -22,6 +22,7 @@ struct vhost_library {
 	struct sockaddr_un address;
 	struct watch socket;
 	struct event readable;
+	LIST_ENTRY(vhost_library) link;
 };
 
 struct vhost_ring {
@@ -32,7 +33,7 @@ struct vhost_ring {
 	int kick_fd;
 };
 
-/* A socket lies at `path` for a moment. No other session may have the same one. */
+/* A socket lies beside `path` for a moment, with two more characters to its name. */
 int vhost_library_open_await(struct vhost_library *library, const char *path, uint64_t features,
 			     uint64_t protocol_features, struct error *error);
 /* Unmaps the guest's memory, and closes the descriptors of its rings. */

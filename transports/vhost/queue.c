@@ -3,7 +3,6 @@
 #include <endian.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "bdev/bdev.h"
@@ -101,6 +100,8 @@ static void stop_taking(struct vhost_queue *queue)
 	if (!queue->is_taking)
 		return;
 	queue->is_taking = false;
+	if (queue->ops->takes_whole_ring)
+		LIST_REMOVE(queue, whole_link);
 	watch_stop(&queue->kick);
 	poller_stop(&queue->poller);
 	store_shared(&queue->ring.used->flags, 0);
@@ -311,7 +312,7 @@ static void look_ahead(const struct vhost_queue *queue)
 	}
 }
 
-static bool take_requests(struct vhost_queue *queue)
+static unsigned int take_requests(struct vhost_queue *queue)
 {
 	unsigned int count = 0;
 	uint16_t head;
@@ -358,14 +359,23 @@ static bool poll_ring(struct poller *poller)
 	return false;
 }
 
+/* Only edges are watched. To read the eventfd could block, if the front end had made it so. */
 static void on_kick(struct watch *watch, uint32_t events)
 {
-	struct vhost_queue *queue = CONTAINER_OF(watch, struct vhost_queue, kick);
-	eventfd_t count;
+	start_polling(CONTAINER_OF(watch, struct vhost_queue, kick));
+}
 
-	if (eventfd_read(watch->fd, &count) && errno != EAGAIN)
-		break_down(queue, "its kicks cannot be read");
-	start_polling(queue);
+void vhost_queues_catch_up(struct vhost_session *session)
+{
+	struct vhost_queue *queue, *next;
+
+	LIST_FOREACH_SAFE(queue, &session->whole_queues, whole_link, next) {
+		/* A guest that goes on adding cannot keep the reactor here. */
+		unsigned int left = queue->ring.size, count;
+
+		while (left && queue->is_taking && (count = take_requests(queue)))
+			left -= MIN(left, count);
+	}
 }
 
 /* The guest may have missed an interrupt, and we a kick, while no one served the ring. */
@@ -374,7 +384,9 @@ static void begin(void *argument)
 	struct vhost_queue *queue = argument;
 
 	queue->is_taking = true;
-	if (watch_start(&queue->kick, EPOLLIN))
+	if (queue->ops->takes_whole_ring)
+		LIST_INSERT_HEAD(&queue->session->whole_queues, queue, whole_link);
+	if (watch_start(&queue->kick, EPOLLIN | EPOLLET))
 		break_down(queue, "its kicks cannot be waited for");
 	start_polling(queue);
 	interrupt(queue);
@@ -385,7 +397,8 @@ static int set_up(struct vhost_queue *queue, struct error *error)
 	if (!vhost_tracker_open(&queue->tracker, &queue->session->inflight, queue->index,
 				queue->ring.size))
 		return error_set(error, -EINVAL, "the record of its requests has no room for it");
-	queue->slot_count = MIN(queue->ring.size, SLOTS_MAX);
+	queue->slot_count =
+		queue->ops->takes_whole_ring ? queue->ring.size : MIN(queue->ring.size, SLOTS_MAX);
 	queue->slot_bytes =
 		roundup(queue->ops->request_bytes + VHOST_SEGMENTS_MAX * sizeof(struct iovec),
 			CACHE_LINE_BYTES);

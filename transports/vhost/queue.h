@@ -28,6 +28,9 @@ struct vhost_request {
 
 struct vhost_queue_ops {
 	size_t request_bytes;
+	/* For a kind that keeps to one reactor: no request is left in the ring for want of a slot.
+	 */
+	bool takes_whole_ring;
 	/* Optional, for a queue whose requests are room for what the device has to say. */
 	bool (*wants_request)(const struct vhost_queue *queue);
 	/* The chain may be unsound. */
@@ -73,6 +76,7 @@ struct vhost_queue {
 	struct deferred flush;
 	struct timer retry;
 	uint64_t last_work;
+	LIST_ENTRY(vhost_queue) whole_link;
 	bool is_taking;
 	bool is_stopping;
 	bool has_stopped;
@@ -99,6 +103,8 @@ void vhost_queue_free(struct vhost_queue *queue);
 
 /* The rest are for its reactor. `written` counts the bytes that the guest has been given. */
 void vhost_request_finish(struct vhost_request *request, uint32_t written);
+/* Starts all that the guest has offered so far, on the queues that take their whole ring. */
+void vhost_queues_catch_up(struct vhost_session *session);
 /* From `start`. Its `conclude` follows in this turn, once another may have begun. */
 void vhost_request_postpone(struct vhost_request *request);
 /* Its `resume` follows in a later turn. */

@@ -129,8 +129,7 @@ void vhost_scsi_describe(struct api_sink *sink)
 {
 	const struct vhost_controller *controller;
 
-	FOR_EACH_CONTROLLER(controller)
-	{
+	FOR_EACH_CONTROLLER(controller) {
 		const struct vhost_scsi_target *targets = vhost_scsi_of(controller)->targets;
 
 		describe_creation(controller, true, sink);
@@ -329,8 +328,7 @@ void vhost_scsi_bequeath(struct heritage *heritage)
 {
 	const struct vhost_controller *controller;
 
-	FOR_EACH_CONTROLLER(controller)
-	{
+	FOR_EACH_CONTROLLER(controller) {
 		for (unsigned int i = 0; i < VHOST_SCSI_TARGETS; i++) {
 			const struct scsi_target *target =
 				&vhost_scsi_of(controller)->targets[i].scsi;
@@ -346,8 +344,7 @@ int vhost_scsi_inherit(struct heritage *heritage, struct error *error)
 	const struct vhost_controller *controller;
 	int rc = 0;
 
-	FOR_EACH_CONTROLLER(controller)
-	{
+	FOR_EACH_CONTROLLER(controller) {
 		for (unsigned int i = 0; rc == 0 && i < VHOST_SCSI_TARGETS; i++) {
 			struct scsi_target *target = &vhost_scsi_of(controller)->targets[i].scsi;
 			const struct heirloom *own =

@@ -69,12 +69,18 @@ static void refuse(struct command_request *own, uint8_t reason)
 
 static void done(struct scsi_command *command)
 {
+	/* Linux tries again after a reset, and would fail the I/O after an abort. */
+	static const uint8_t responses[] = {
+		[SCSI_NOT_ABORTED] = VIRTIO_SCSI_S_OK,
+		[SCSI_ABORTED_BY_OWNER] = VIRTIO_SCSI_S_ABORTED,
+		[SCSI_ABORTED_BY_OTHER] = VIRTIO_SCSI_S_RESET,
+	};
 	struct command_request *own = own_of(command);
 	uint32_t bytes_in = command->direction == SCSI_DATA_IN ? command->transferred : 0;
 	struct virtio_scsi_cmd_resp response = {
 		.resid = htole32(own->data_bytes - command->transferred),
 		.status = (uint8_t)command->status,
-		.response = command->aborted ? VIRTIO_SCSI_S_ABORTED : VIRTIO_SCSI_S_OK,
+		.response = responses[command->aborted],
 	};
 
 	if (own->request.buffer)
@@ -178,6 +184,7 @@ static void abort_commands(struct vhost_queue *queue)
 
 const struct vhost_queue_ops vhost_scsi_command_ops = {
 	.request_bytes = sizeof(struct command_request),
+	.takes_whole_ring = true,
 	.start = start_command,
 	.resume = execute,
 	.abort_all = abort_commands,
@@ -237,6 +244,9 @@ static void manage(struct control_request *own, const struct virtio_scsi_ctrl_tm
 	} else {
 		management->function = functions[subtype];
 		management->tag = le64toh(header->tag);
+		/* The guest takes what it has offered for begun, and will not expect it to run
+		 * later. */
+		vhost_queues_catch_up(own->request.queue->session);
 		scsi_manage(management);
 	}
 }

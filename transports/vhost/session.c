@@ -59,7 +59,9 @@ static void start_queues(struct vhost_session *session)
 	struct error error;
 
 	session->needs_start = false;
-	for (unsigned int i = 0; i < VHOST_QUEUES_MAX; i++) {
+	/* SCSI's control queue comes last, so that its requests find the commands that they name.
+	 */
+	for (unsigned int i = VHOST_QUEUES_MAX; i--;) {
 		struct vhost_ring_setup *ring = &session->rings[i];
 
 		/* After an upgrade that has failed, it may still be waiting for its device. */
@@ -158,14 +160,10 @@ static int converse_await(struct vhost_session *session, struct error *error)
 static int serve_await(struct vhost_session *session, struct error *error)
 {
 	const struct vhost_controller *controller = session->controller;
-	char path[sizeof(controller->listener.address.sun_path) + VHOST_SUFFIX_BYTES];
-
-	_Static_assert(SESSIONS_MAX <= 16, "a slot is one digit");
-	snprintf(path, sizeof(path), "%s~%x", controller->listener.address.sun_path,
-		 session->slot % SESSIONS_MAX);
-
-	int rc = vhost_library_open_await(&session->library, path, vhost_features_of(controller),
+	int rc = vhost_library_open_await(&session->library, controller->listener.address.sun_path,
+					  vhost_features_of(controller),
 					  vhost_protocol_features_of(controller), error);
+
 	if (rc)
 		return rc;
 	rc = converse_await(session, error);
@@ -213,14 +211,24 @@ static void run(void *argument)
 	destroy(session);
 }
 
+/* Asks the socket, so that what follows a guest's end never finds it still there. */
+static bool has_hung_up(const struct vhost_session *session)
+{
+	return poll(&(struct pollfd){session->socket.fd, POLLRDHUP}, 1, 0) > 0;
+}
+
+/* A guest that returns while its last session drains gets that one's number, and its reservations.
+ */
 static unsigned int free_slot(const struct vhost_controller *controller)
 {
 	const struct vhost_session *session;
-	unsigned int taken = 0;
+	unsigned int taken = 0, count = 0;
 
-	TAILQ_FOREACH(session, &controller->sessions, link)
-		taken |= 1U << session->slot;
-	return (unsigned int)__builtin_ctz(~taken);
+	TAILQ_FOREACH(session, &controller->sessions, link) {
+		taken |= has_hung_up(session) ? 0 : 1U << session->slot;
+		count++;
+	}
+	return count < SESSIONS_MAX ? (unsigned int)__builtin_ctz(~taken) : SESSIONS_MAX;
 }
 
 void vhost_session_accept(struct vhost_controller *controller, int fd)
@@ -265,13 +273,12 @@ void vhost_session_announce_change(const struct vhost_session *session)
 			&(struct vhost_message){{MESSAGE_CONFIG_CHANGED, MESSAGE_VERSION}});
 }
 
-/* Asks the socket, so that a call which follows a guest's end never finds it still there. */
 const struct vhost_session *vhost_session_attached(const struct vhost_controller *controller)
 {
 	const struct vhost_session *session;
 
 	TAILQ_FOREACH(session, &controller->sessions, link)
-		if (poll(&(struct pollfd){session->socket.fd, POLLRDHUP}, 1, 0) <= 0)
+		if (!has_hung_up(session))
 			break;
 	return session;
 }
@@ -319,7 +326,7 @@ void vhost_sessions_pause(void)
 
 	is_paused = true;
 	FOR_EACH_SESSION(session)
-	stop_queues(session);
+		stop_queues(session);
 }
 
 static const struct vhost_session *find_running(void)
@@ -327,8 +334,8 @@ static const struct vhost_session *find_running(void)
 	const struct vhost_session *session;
 
 	FOR_EACH_SESSION(session)
-	if (session->running)
-		return session;
+		if (session->running)
+			return session;
 	return NULL;
 }
 
@@ -351,5 +358,5 @@ void vhost_sessions_resume(void)
 
 	is_paused = false;
 	FOR_EACH_SESSION(session)
-	event_signal(&session->changed);
+		event_signal(&session->changed);
 }

@@ -16,11 +16,12 @@ struct vhost_session {
 	struct vhost_guest_memory memory;
 	struct vhost_inflight inflight;
 	struct vhost_library library;
+	LIST_HEAD(, vhost_queue) whole_queues; /* those that are taking; the home reactor's */
 
 	struct watch socket;
 	struct event changed;
 	int notice_fd;	   /* -1 if the front end has given none */
-	unsigned int slot; /* the lowest number that no other of the controller's had */
+	unsigned int slot; /* the lowest number that no other that was connected had */
 	uint32_t id;
 	pid_t pid;
 	char name[VHOST_NAME_MAX + 16];

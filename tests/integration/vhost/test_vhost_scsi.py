@@ -1,6 +1,10 @@
 """vhost-user-scsi as a transport. The commands themselves are tested over iSCSI."""
 
+import os
+import signal
 import struct
+import threading
+from contextlib import closing
 
 import pytest
 from served import KIB, MIB, noise
@@ -10,6 +14,7 @@ from vhost_disks import (
     file,
     grow,
     ram,
+    resume,
     serve_scsi,
     slow,
     stall,
@@ -17,10 +22,13 @@ from vhost_disks import (
     wait_for_requests,
 )
 
+from basalt import Client
+from support.daemon import tcp_address
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense, Status
 from support.vhost import Piece, ScsiGuest, scsi
 from support.vhost.scsi import Response
+from support.waiting import wait_until
 
 
 @pytest.fixture
@@ -157,3 +165,75 @@ def test_two_guests_are_two_initiators_and_one_that_goes_lets_go(rpc, boot):
     second.hang_up()
     wait_for_hang_up(rpc, "host")
     assert boot(path).run(cdb.read(0, 512)) == bytes(512)
+
+
+def test_an_abort_finds_a_command_however_many_are_before_it(rpc, boot):
+    guest = boot(serve_scsi(rpc, faulty(rpc)), ring_size=1024)
+    stall(rpc, 300)
+    *others, last = (guest.submit(cdb.write(i, noise(512))) for i in range(300))
+    assert guest.manage(scsi.ABORT_TASK, last.tag) == Response.OK
+    resume(rpc)
+    assert [task.wait()[0] for task in (others[-1], last)] == [Response.OK, Response.ABORTED]
+    assert guest.run(cdb.read(298, 1024)) == noise(512) + bytes(512)
+
+
+def test_another_guests_reset_has_a_command_sent_again(rpc, boot):
+    path = serve_scsi(rpc, faulty(rpc))
+    first, second = boot(path), boot(path)
+    stall(rpc)
+    task = second.submit(cdb.write(0, noise(512)))
+    wait_for_requests(rpc, 1, "host")
+    assert first.manage(scsi.UNIT_RESET) == Response.OK
+    assert task.wait()[0] == Response.RESET
+
+
+def test_queues_that_share_a_blocking_eventfd_hang_nothing(rpc, boot):
+    guest = boot(serve_scsi(rpc, ram(rpc)), queues=2)
+    kick = guest.rings[2].kick_fd
+    os.dup2(kick, guest.rings[3].kick_fd)
+    guest.start_ring(3)
+    os.set_blocking(kick, True)
+    for queue in 0, 1, 0:
+        wait_until(lambda: all(ring.wants_kicks for ring in guest.rings), "the queues to rest")
+        assert guest.run(cdb.read(0, 512), queue=queue) == bytes(512)
+
+
+@pytest.fixture
+def hung(start_daemon):
+    """A daemon whose guest holds a reservation, and has left a write that cannot be aborted."""
+    remote, daemon = start_daemon(), start_daemon()
+    export = remote.export(ram(remote.rpc))
+    daemon.rpc.bdev_nvme_attach_controller(
+        name="far", subnqn=export.nqn, **tcp_address(export.port)
+    )
+    path = serve_scsi(daemon.rpc, "farn1")
+    with closing(ScsiGuest(path)) as guest:
+        guest.outcome(cdb.unit_ready())
+        guest.run(cdb.reserve_out(cdb.REGISTER, 0, 1))
+        guest.run(cdb.reserve_out(cdb.RESERVE, 1, kind=cdb.EXCLUSIVE))
+        os.kill(remote.pid, signal.SIGSTOP)
+        guest.submit(cdb.write(0, noise(512)))
+        wait_for_requests(daemon.rpc, 1, "host")
+    yield daemon, path, lambda: os.kill(remote.pid, signal.SIGCONT)
+    os.kill(remote.pid, signal.SIGCONT)
+
+
+def test_a_guest_that_returns_before_its_writes_have_ended_keeps_its_reservation(hung):
+    _, path, go_on = hung
+    with closing(ScsiGuest(path)) as guest:
+        go_on()
+        assert [guest.outcome(cdb.read(0, 512)) for _ in range(2)] == [Sense.POWER_ON, Status.GOOD]
+
+
+def test_a_controller_may_have_the_name_of_one_that_is_still_being_deleted(hung):
+    daemon, _, go_on = hung
+    with Client(daemon.socket) as other:
+        deletion = threading.Thread(target=other.vhost_delete_controller, kwargs={"ctrlr": "host"})
+        deletion.start()
+        try:
+            wait_until(lambda: not daemon.rpc.vhost_get_controllers(), "the name to be free")
+            with closing(ScsiGuest(serve_scsi(daemon.rpc, ram(daemon.rpc)))) as guest:
+                assert guest.outcome(cdb.unit_ready()) == Sense.POWER_ON
+        finally:
+            go_on()
+            deletion.join()

@@ -18,7 +18,7 @@ ADDED, REMOVED, RESIZED = (1, 1), (1, 2), (3, 0x092A)
 
 
 class Response(IntEnum):
-    OK, OVERRUN, ABORTED, BAD_TARGET = range(4)
+    OK, OVERRUN, ABORTED, BAD_TARGET, RESET = range(5)
     FAILURE, SUCCEEDED, REJECTED, INCORRECT_LUN = range(9, 13)
 
 
@@ -44,8 +44,8 @@ class Task:
 
 
 class ScsiGuest(FrontEnd):
-    def __init__(self, path: str | Path, queues: int = 1) -> None:
-        super().__init__(path, FIRST_COMMANDS + queues)
+    def __init__(self, path: str | Path, queues: int = 1, ring_size: int = 128) -> None:
+        super().__init__(path, FIRST_COMMANDS + queues, ring_size)
         self._tags = itertools.count(1)
 
     def header(self, command: Command, target: int = 0, lun: int = 0, tag: int = 0) -> bytes:
