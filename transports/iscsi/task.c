@@ -3,6 +3,11 @@
 
 #include "transports/iscsi/session.h"
 
+static bool is_listed(enum iscsi_task_state state)
+{
+	return state != TASK_UNLISTED && state != TASK_AWAY;
+}
+
 static struct iscsi_task_list *list_of(struct iscsi_session *session, enum iscsi_task_state state)
 {
 	switch (state) {
@@ -12,28 +17,24 @@ static struct iscsi_task_list *list_of(struct iscsi_session *session, enum iscsi
 		return &session->receiving;
 	case TASK_WAITING:
 		return &session->waiting;
-	case TASK_SOLICITING:
-	case TASK_RESPONDING:
-		return &session->sender.ready;
 	default:
-		return NULL;
+		return &session->sender.ready;
 	}
 }
 
 void iscsi_task_move(struct iscsi_task *task, enum iscsi_task_state state)
 {
 	struct iscsi_session *session = task->session;
-	struct iscsi_task_list *list = list_of(session, task->state);
 
-	if (list)
-		TAILQ_REMOVE(list, task, link);
+	if (is_listed(task->state))
+		TAILQ_REMOVE(list_of(session, task->state), task, link);
 	session->away_count += (state == TASK_AWAY) - (task->state == TASK_AWAY);
 	task->state = state;
 	/* The task used last is used next, so a quiet session touches little of its memory. */
 	if (state == TASK_FREE)
 		TAILQ_INSERT_HEAD(&session->free, task, link);
-	else if ((list = list_of(session, state)))
-		TAILQ_INSERT_TAIL(list, task, link);
+	else if (is_listed(state))
+		TAILQ_INSERT_TAIL(list_of(session, state), task, link);
 	if (state >= TASK_SOLICITING && !session->sender.is_blocked && !session->is_closed)
 		deferred_schedule(&session->sender.flush);
 }
