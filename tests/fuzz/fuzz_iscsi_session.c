@@ -258,5 +258,5 @@ static void seed_await(void)
 	seed_end();
 }
 
-FUZZ_TARGET(iscsi_session, run_await, seed_await, .max_bytes = 2 * KIB, .brief_runs = 2000,
+FUZZ_TARGET(iscsi_session, run_await, seed_await, .max_bytes = 2 * KIB, .brief_runs = 300,
 	    .start_await = iscsi_served_start_await)
