@@ -120,6 +120,43 @@ def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp
     assert acknowledged > 40
 
 
+def iscsi_changes():
+    tag, node, maps = {"tag": 1}, {"name": "disk"}, {"pg_ig_maps": [{"pg_tag": 1, "ig_tag": 1}]}
+    portals, guard = [{"host": "127.0.0.1", "port": free_port()}], {"require_chap": True}
+    yield "iscsi_set_options", {"max_sessions": 9}
+    yield "iscsi_set_discovery_auth", guard
+    yield "iscsi_create_auth_group", tag
+    yield "iscsi_auth_group_add_secret", tag | {"user": "host", "secret": "secret"}
+    yield "iscsi_auth_group_remove_secret", tag | {"user": "host"}
+    yield "iscsi_delete_auth_group", tag
+    yield "iscsi_create_portal_group", tag | {"portals": portals, "wait": True}
+    yield "iscsi_portal_group_set_auth", tag | guard
+    yield "iscsi_start_portal_group", tag
+    yield "iscsi_create_initiator_group", tag | {"initiators": [], "netmasks": ["ANY"]}
+    yield "iscsi_initiator_group_add_initiators", tag | {"initiators": ["ANY"]}
+    yield "iscsi_initiator_group_remove_initiators", tag | {"initiators": ["ANY"]}
+    yield "iscsi_create_target_node", node | maps | {"alias_name": "", "luns": [], "queue_depth": 8}
+    yield "iscsi_target_node_set_auth", node | guard
+    yield "iscsi_target_node_add_lun", node | {"bdev_name": "Malloc0"}
+    yield "iscsi_target_node_remove_lun", node | {"lun_id": 0}
+    yield "iscsi_target_node_remove_pg_ig_maps", node | maps
+    yield "iscsi_target_node_add_pg_ig_maps", node | maps
+    yield "iscsi_delete_initiator_group", tag
+    yield "iscsi_delete_portal_group", tag
+    yield "iscsi_delete_target_node", node
+
+
+def vhost_changes():
+    block, scsi = {"ctrlr": "block"}, {"ctrlr": "scsi"}
+    yield "vhost_create_blk_controller", block | {"dev_name": "Malloc0"}
+    yield "vhost_controller_set_coalescing", block | {"delay_base_us": 50, "iops_threshold": 1000}
+    yield "vhost_delete_controller", block
+    yield "vhost_create_scsi_controller", scsi | {"delay": True}
+    yield "vhost_scsi_controller_add_target", scsi | {"scsi_target_num": 0, "bdev_name": "Malloc0"}
+    yield "vhost_start_scsi_controller", scsi
+    yield "vhost_scsi_controller_remove_target", scsi | {"scsi_target_num": 0}
+
+
 def one_change_by_each_method(folder, target):
     nqn, address = {"nqn": NQN}, {"listen_address": tcp_address(free_port())}
     size, host = {"num_blocks": 2048, "block_size": 512}, {"host": NQN + "-host"}
@@ -191,6 +228,8 @@ def one_change_by_each_method(folder, target):
     yield "nvmf_delete_subsystem", nqn
     yield "nvmf_discovery_add_referral", {"address": tcp_address(8009)}
     yield "nvmf_discovery_remove_referral", {"address": tcp_address(8009)}
+    yield from iscsi_changes()
+    yield from vhost_changes()
     yield "bdev_error_delete", {"name": "EE_Delay0"}
     yield "bdev_delay_delete", {"name": "Delay0"}
     yield "bdev_null_delete", {"name": "Null0"}

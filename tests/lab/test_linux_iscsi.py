@@ -16,7 +16,7 @@ CHAP = {
     "password_in": SECRETS["msecret"],
 }
 NEWS = "Power-on or device reset occurred|Capacity data has changed"
-CONNECTION_LOSS = "detected conn error|sendpage|sendmsg"
+CONNECTION_LOSS = "detected conn error|sendpage|sendmsg|Login/Text in progress"
 
 
 class OpenIscsi:

@@ -126,6 +126,7 @@ def hung(start_daemon, serve_on):
         name="far", subnqn=export.nqn, **tcp_address(export.port)
     )
     os.kill(remote.pid, signal.SIGSTOP)
+    os.waitpid(remote.pid, os.WUNTRACED)
     yield (
         serve_on(daemon, "farn1", ram(daemon.rpc), queue_depth=128),
         lambda: os.kill(remote.pid, signal.SIGCONT),

@@ -212,6 +212,7 @@ def hung(start_daemon):
         guest.run(cdb.reserve_out(cdb.REGISTER, 0, 1))
         guest.run(cdb.reserve_out(cdb.RESERVE, 1, kind=cdb.EXCLUSIVE))
         os.kill(remote.pid, signal.SIGSTOP)
+        os.waitpid(remote.pid, os.WUNTRACED)
         guest.submit(cdb.write(0, noise(512)))
         wait_for_requests(daemon.rpc, 1, "host")
     yield daemon, path, lambda: os.kill(remote.pid, signal.SIGCONT)
