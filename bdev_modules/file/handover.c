@@ -6,7 +6,7 @@ void file_pass(struct bdev *bdev, struct heirloom *heirloom)
 {
 	struct file_device *device = file_of(bdev);
 
-	device->fd = heirloom_descriptor(heirloom, "file", device->fd);
+	heirloom_pass_descriptor(heirloom, "file", &device->fd);
 	heirloom_array(heirloom, "wwid", device->wwid.text, sizeof(device->wwid.text) - 1);
 	HEIRLOOM_PASS(heirloom, "block_size_given", device->block_size_given);
 	HEIRLOOM_PASS(heirloom, "can_zero", device->can_zero);

@@ -101,7 +101,7 @@ static void pass(struct bdev *bdev, struct heirloom *heirloom)
 	struct shared_memory *memory = &CONTAINER_OF(bdev, struct ram_disk, bdev)->memory;
 
 	heirloom_array(heirloom, "uuid", &bdev->uuid, sizeof(bdev->uuid));
-	memory->fd = heirloom_descriptor(heirloom, "memory", memory->fd);
+	heirloom_pass_descriptor(heirloom, "memory", &memory->fd);
 }
 
 static int free_memory(void *argument)

@@ -277,3 +277,11 @@ void heritage_free(struct heritage *heritage)
 	free(heritage->heirlooms);
 	*heritage = (struct heritage){0};
 }
+
+void heirloom_pass_descriptor(struct heirloom *heirloom, const char *key, int *fd)
+{
+	int passed = heirloom_descriptor(heirloom, key, *fd);
+
+	if (heirloom_is_received(heirloom))
+		*fd = passed;
+}

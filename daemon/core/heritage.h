@@ -79,6 +79,8 @@ const char *heirloom_text(struct heirloom *heirloom, const char *key, const char
 void heirloom_array(struct heirloom *heirloom, const char *key, void *bytes, size_t size);
 /* The caller owns one that is received. -1 is a fault. */
 int heirloom_descriptor(struct heirloom *heirloom, const char *key, int fd);
+/* The same, in place. An object that is being written may be in use, and so is not stored to. */
+void heirloom_pass_descriptor(struct heirloom *heirloom, const char *key, int *fd);
 /* Makes the field a fault unless `holds`, and returns that. */
 bool heirloom_require(const struct heirloom *heirloom, const char *key, bool holds);
 

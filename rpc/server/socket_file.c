@@ -155,7 +155,7 @@ int socket_file_pass(struct socket_file *file, int listener, struct heirloom *he
 {
 	file->address.sun_family = AF_UNIX;
 	heirloom_array(heirloom, "path", file->address.sun_path, LONGEST_PATH);
-	file->lock_fd = heirloom_descriptor(heirloom, "lock", file->lock_fd);
+	heirloom_pass_descriptor(heirloom, "lock", &file->lock_fd);
 	file->published = true;
 	return heirloom_descriptor(heirloom, "socket", listener);
 }

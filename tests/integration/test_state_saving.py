@@ -18,7 +18,7 @@ from served import NQN
 from basalt import Client, ConnectionLost, RpcError
 from support.builds import ROOT
 from support.daemon import DaemonExited, free_port, tcp_address
-from support.keys import Key
+from support.keys import Key, write_private
 from support.storage import image
 from support.waiting import wait_until
 
@@ -120,13 +120,14 @@ def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp
     assert acknowledged > 40
 
 
-def iscsi_changes():
+def iscsi_changes(folder):
+    write_private(secret := folder / "secret", b"secret")
     tag, node, maps = {"tag": 1}, {"name": "disk"}, {"pg_ig_maps": [{"pg_tag": 1, "ig_tag": 1}]}
     portals, guard = [{"host": "127.0.0.1", "port": free_port()}], {"require_chap": True}
     yield "iscsi_set_options", {"max_sessions": 9}
     yield "iscsi_set_discovery_auth", guard
     yield "iscsi_create_auth_group", tag
-    yield "iscsi_auth_group_add_secret", tag | {"user": "host", "secret": "secret"}
+    yield "iscsi_auth_group_add_secret", tag | {"user": "host", "secret_file": str(secret)}
     yield "iscsi_auth_group_remove_secret", tag | {"user": "host"}
     yield "iscsi_delete_auth_group", tag
     yield "iscsi_create_portal_group", tag | {"portals": portals, "wait": True}
@@ -228,7 +229,7 @@ def one_change_by_each_method(folder, target):
     yield "nvmf_delete_subsystem", nqn
     yield "nvmf_discovery_add_referral", {"address": tcp_address(8009)}
     yield "nvmf_discovery_remove_referral", {"address": tcp_address(8009)}
-    yield from iscsi_changes()
+    yield from iscsi_changes(folder)
     yield from vhost_changes()
     yield "bdev_error_delete", {"name": "EE_Delay0"}
     yield "bdev_delay_delete", {"name": "Delay0"}
