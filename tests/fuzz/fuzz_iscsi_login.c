@@ -52,6 +52,7 @@ static void run_await(struct input input)
 	iscsi_login_start(iscsi_served_dial(&link, &peer), 1, &peer);
 	while (input.left && link.open && !is_in) {
 		send_request_await(&link, &input);
+		link_drain(&link);
 		while (!is_in && iscsi_served_receive(&link, &plain, &answer)) {
 			CHECK(answer.opcode == ISCSI_LOGIN_RESPONSE);
 			CHECK(iscsi_data_length(&answer) <= ISCSI_DEFAULT_SEGMENT_BYTES);

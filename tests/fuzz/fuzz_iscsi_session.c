@@ -54,6 +54,7 @@ static void read_answers(struct initiator *initiator)
 {
 	struct iscsi_header answer;
 
+	link_drain(&initiator->link);
 	while (iscsi_served_receive(&initiator->link, &initiator->agreed, &answer)) {
 		if (answer.opcode == ISCSI_READY_TO_TRANSFER ||
 		    answer.opcode == ISCSI_TEXT_RESPONSE)
@@ -258,5 +259,5 @@ static void seed_await(void)
 	seed_end();
 }
 
-FUZZ_TARGET(iscsi_session, run_await, seed_await, .max_bytes = 2 * KIB, .brief_runs = 300,
+FUZZ_TARGET(iscsi_session, run_await, seed_await, .max_bytes = 2 * KIB, .brief_runs = 1000,
 	    .start_await = iscsi_served_start_await)

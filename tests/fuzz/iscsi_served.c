@@ -92,7 +92,8 @@ bool iscsi_served_receive(struct link *link, const struct iscsi_parameters *agre
 {
 	size_t start = sizeof(*header) + (agreed->header_digest ? ISCSI_DIGEST_BYTES : 0);
 
-	link_drain(link);
+	if (link->used_bytes == link->received_bytes)
+		link->used_bytes = link->received_bytes = 0;
 	if (link->received_bytes - link->used_bytes < start)
 		return false;
 

@@ -22,6 +22,6 @@ void iscsi_served_end_await(void);
 
 /* Returns the target's end. */
 int iscsi_served_dial(struct link *link, struct sockaddr_storage *peer);
-/* Takes the next PDU that has come whole, if any. One that is malformed is a finding. */
+/* Takes the next whole PDU that link_drain() has got. One that is malformed is a finding. */
 bool iscsi_served_receive(struct link *link, const struct iscsi_parameters *agreed,
 			  struct iscsi_header *header);
