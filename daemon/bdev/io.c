@@ -1,6 +1,7 @@
 #include "bdev/exclusion.h"
 #include "bdev/histogram.h"
 #include "bdev/internal.h"
+#include "bdev/range.h"
 
 static _Thread_local uint64_t pending_here;
 
@@ -39,13 +40,6 @@ static void count(const struct bdev_io *io, enum bdev_status status)
 			      bdev_io_bytes(io), io->started_at);
 	else if (status != BDEV_MISCOMPARE && status != BDEV_ABORTED)
 		io->channel->stats.failures++;
-}
-
-static bool in_range(const struct bdev *bdev, uint64_t first, uint64_t count)
-{
-	uint64_t size = LOAD_RELAXED(&bdev->block_count);
-
-	return first <= size && count <= size - first;
 }
 
 enum bdev_status bdev_execute(struct bdev_io *io)
@@ -94,8 +88,9 @@ static inline enum bdev_status submit(struct bdev_io *io, bool unseen)
 		io->first_block = 0;
 		io->block_count = LOAD_RELAXED(&bdev->block_count);
 	}
-	if (UNLIKELY(!in_range(bdev, io->first_block, io->block_count) ||
-		     (io->op == BDEV_COPY && !in_range(bdev, io->source_block, io->block_count))))
+	if (UNLIKELY(!bdev_has_range(bdev, io->first_block, io->block_count) ||
+		     (io->op == BDEV_COPY &&
+		      !bdev_has_range(bdev, io->source_block, io->block_count))))
 		return BDEV_OUT_OF_RANGE;
 	if (UNLIKELY(LOAD_RELAXED(&bdev->read_only)) && bdev_op_changes(io->op))
 		return BDEV_READ_ONLY;
@@ -198,7 +193,7 @@ const void *bdev_borrow(struct bdev *bdev, uint64_t first_block, uint64_t block_
 	struct bdev_channel *channel = bdev_channel_here(bdev);
 	uint64_t bytes = block_count * bdev->block_size;
 
-	if (!bdev->ops->lend || !in_range(bdev, first_block, block_count) ||
+	if (!bdev->ops->lend || !bdev_has_range(bdev, first_block, block_count) ||
 	    (UNLIKELY(channel->gated) &&
 	     (channel->limits || bdev_is_held(channel, first_block, block_count))))
 		return NULL;

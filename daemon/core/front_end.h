@@ -16,7 +16,7 @@ struct front_end {
 	int (*check_upgrade)(bool force, struct error *error);
 	/* While hosts are served: what the successor needs as it restores the settings. */
 	void (*bequeath_listeners)(struct heritage *heritage);
-	/* No more commands start. Either `resume` or `let_go_await` follows. */
+	/* No more commands start. Either `resume` or `let_go` follows. */
 	void (*pause)(void);
 	/* Returns when no command is at a device. */
 	int (*drain_await)(uint64_t deadline, struct error *error);
@@ -26,5 +26,5 @@ struct front_end {
 	/* The upgrade has failed. */
 	void (*resume)(void);
 	/* It has succeeded. Closes what the successor was not given; deferred settings follow. */
-	void (*let_go_await)(uint64_t deadline);
+	void (*let_go)(void);
 };

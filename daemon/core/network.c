@@ -14,6 +14,17 @@
 
 enum { RESERVED_DESCRIPTORS = 32 };
 
+bool network_take_host(const char *text, size_t length, struct network_name *name)
+{
+	if (length >= sizeof(name->host))
+		return false;
+
+	bool bracketed = length > 2 && *text == '[' && text[length - 1] == ']';
+	snprintf(name->host, sizeof(name->host), "%.*s", (int)length - 2 * bracketed,
+		 text + bracketed);
+	return true;
+}
+
 socklen_t network_resolve(const char *host, const char *service, struct sockaddr_storage *socket)
 {
 	const struct addrinfo hints = {
@@ -88,6 +99,17 @@ int network_listen(const struct sockaddr_storage *local, socklen_t length, struc
 	int code = errno;
 	close(fd);
 	return explain(code, error);
+}
+
+int network_is_stale(const struct sockaddr_un *address)
+{
+	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (probe < 0)
+		return -1;
+
+	bool is_stale = connect(probe, address, sizeof(*address)) && errno == ECONNREFUSED;
+	close(probe);
+	return is_stale;
 }
 
 bool network_can_spare(int fd)

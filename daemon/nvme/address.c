@@ -50,10 +50,8 @@ int nvme_address_parse(const struct api_address *given, struct nvme_address *add
 		       struct error *error)
 {
 	enum nvmf_trtype transport = nvme_transport_from_name(given->trtype);
-	size_t length = strlen(given->traddr);
-	bool bracketed = length > 2 && given->traddr[0] == '[' && given->traddr[length - 1] == ']';
 	struct sockaddr_storage socket;
-	char host[sizeof(address->host)];
+	struct network_name name;
 
 	if (transport == NVMF_TRTYPE_UNSPECIFIED)
 		return error_set(error, -EINVAL, "Invalid transport type '%.40s'; use TCP or RDMA",
@@ -62,12 +60,10 @@ int nvme_address_parse(const struct api_address *given, struct nvme_address *add
 		return error_set(error, -EINVAL,
 				 "trsvcid \"%.40s\" is not a port; give 1 to 65535, usually 4420",
 				 given->trsvcid);
-	if (length >= sizeof(host))
+	if (!network_take_host(given->traddr, strlen(given->traddr), &name))
 		return error_set(error, -EINVAL, "traddr \"%.80s\" is too long for an IP address",
 				 given->traddr);
-	snprintf(host, sizeof(host), "%.*s", (int)length - 2 * bracketed,
-		 given->traddr + bracketed);
-	if (!network_resolve(host, given->trsvcid, &socket))
+	if (!network_resolve(name.host, given->trsvcid, &socket))
 		return error_set(
 			error, -EINVAL,
 			"traddr \"%s\" is not an IP address; give one such as 192.0.2.1 or "

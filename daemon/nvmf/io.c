@@ -1,4 +1,5 @@
 /* The NVM command set: each command is checked and turned into I/O to its namespace's bdev. */
+#include "bdev/range.h"
 #include "nvmf/request.h"
 
 /* A device may zero each range inline, so a long list of them takes several turns. */
@@ -89,13 +90,6 @@ static enum nvme_status give_way(struct nvmf_request *request)
 	return NVME_PENDING;
 }
 
-static bool is_within(const struct bdev *bdev, uint64_t first_block, uint64_t block_count)
-{
-	uint64_t size = LOAD_RELAXED(&bdev->block_count);
-
-	return first_block <= size && block_count <= size - first_block;
-}
-
 static bool wants_fua(const struct nvmf_request *request)
 {
 	return (le16toh(request->command.io.control) & NVME_IO_FUA) ||
@@ -110,7 +104,8 @@ static enum nvme_status parse_range(struct nvmf_request *request)
 	io->first_block = le64toh(command->io.first_block);
 	io->block_count = le16toh(command->io.last_index) + 1U;
 	io->fua = wants_fua(request);
-	return is_within(io->bdev, io->first_block, io->block_count) ? NVME_OK : NVME_OUT_OF_RANGE;
+	return bdev_has_range(io->bdev, io->first_block, io->block_count) ? NVME_OK
+									  : NVME_OUT_OF_RANGE;
 }
 
 static enum nvme_status parse_transfer(struct nvmf_request *request)
@@ -235,7 +230,7 @@ static enum nvme_status deallocate(struct nvmf_request *request)
 
 	const struct nvme_dsm_range *ranges = request->data.iov_base;
 	for (uint32_t i = 0; request->step == 0 && i < count; i++)
-		if (!is_within(io->bdev, le64toh(ranges[i].slba), le32toh(ranges[i].nlb)))
+		if (!bdev_has_range(io->bdev, le64toh(ranges[i].slba), le32toh(ranges[i].nlb)))
 			return NVME_OUT_OF_RANGE;
 	for (uint64_t blocks = 0; request->step < count; request->step++) {
 		if (blocks >= DEALLOCATION_TURN_BYTES / io->bdev->block_size)
@@ -269,10 +264,10 @@ static enum nvme_status check_copy(const struct bdev *bdev, uint64_t destination
 	for (uint32_t i = 0; i < count; i++) {
 		if (blocks_of(&ranges[i], 1) > NVMF_COPY_RANGE_BLOCKS || blocks > NVMF_COPY_BLOCKS)
 			return NVME_COPY_TOO_LARGE;
-		if (!is_within(bdev, le64toh(ranges[i].slba), blocks_of(&ranges[i], 1)))
+		if (!bdev_has_range(bdev, le64toh(ranges[i].slba), blocks_of(&ranges[i], 1)))
 			return NVME_OUT_OF_RANGE;
 	}
-	return is_within(bdev, destination, blocks) ? NVME_OK : NVME_OUT_OF_RANGE;
+	return bdev_has_range(bdev, destination, blocks) ? NVME_OK : NVME_OUT_OF_RANGE;
 }
 
 /*

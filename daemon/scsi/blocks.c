@@ -1,6 +1,7 @@
 /* The commands that reach the medium (SBC-3, clause 5). */
 #include <string.h>
 
+#include "bdev/range.h"
 #include "core/memory.h"
 #include "scsi/internal.h"
 
@@ -12,13 +13,6 @@ enum { STEP_BYTES = 64 * KIB };
 static bool has_flag(const struct scsi_command *command, uint8_t flag)
 {
 	return scsi_cdb_length(command->cdb[0]) > 6 && command->cdb[1] & flag;
-}
-
-static bool is_within(const struct bdev *bdev, uint64_t first, uint64_t count)
-{
-	uint64_t size = LOAD_RELAXED(&bdev->block_count);
-
-	return first <= size && count <= size - first;
 }
 
 /* Returns where the count lies. */
@@ -51,7 +45,7 @@ static inline bool take_range(struct scsi_command *command, const struct bdev *b
 {
 	unsigned int count_at = parse_range(command);
 
-	if (UNLIKELY(!is_within(bdev, command->first_block, command->block_count)))
+	if (UNLIKELY(!bdev_has_range(bdev, command->first_block, command->block_count)))
 		return scsi_fail(command, SENSE_OUT_OF_RANGE);
 	return command->block_count * bdev->block_size <= most_bytes ||
 	       scsi_fail_field(command, count_at);
@@ -340,7 +334,7 @@ static bool check_unmap_list(struct scsi_command *command, const struct bdev *bd
 	for (size_t i = 0; i < command->block_count; i++) {
 		const uint8_t *descriptor = unmap_descriptor(command, i);
 
-		if (!is_within(bdev, load_be64(descriptor), load_be32(descriptor + 8)))
+		if (!bdev_has_range(bdev, load_be64(descriptor), load_be32(descriptor + 8)))
 			return scsi_fail(command, SENSE_OUT_OF_RANGE);
 		total += load_be32(descriptor + 8);
 	}

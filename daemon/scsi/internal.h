@@ -211,6 +211,8 @@ struct scsi_reservations {
 	struct scsi_port ports[]; /* one for each registrant, in the same order */
 };
 
+/* Empty ones, if it has none. */
+const struct scsi_reservations *scsi_reservations_of(const struct scsi_unit *unit);
 struct uuid scsi_registrant_of(const char *initiator_port, uint16_t target_port);
 /* SCSI numbers the types otherwise than the table does. 0 and none stand for each other. */
 uint8_t scsi_type_from_table(enum api_reservation_type type);

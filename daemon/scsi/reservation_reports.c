@@ -6,14 +6,6 @@
 
 enum { HEADER_BYTES = 8 };
 
-static const struct scsi_reservations *reservations_of(const struct scsi_unit *unit)
-{
-	static const struct scsi_reservations none;
-	const struct scsi_reservations *reservations = unit->reservations;
-
-	return reservations ? reservations : &none;
-}
-
 bool scsi_prepare_reserve_in(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	return unit->reserver ? scsi_conflict(command)
@@ -33,7 +25,7 @@ static enum scsi_next end_list(struct scsi_command *command, const struct reserv
 
 enum scsi_next scsi_read_keys(struct scsi_command *command, const struct scsi_unit *unit)
 {
-	const struct reservations *table = &reservations_of(unit)->table;
+	const struct reservations *table = &scsi_reservations_of(unit)->table;
 	size_t end = HEADER_BYTES;
 
 	for (unsigned int i = 0; i < table->count; i++, end += sizeof(uint64_t))
@@ -45,7 +37,7 @@ enum scsi_next scsi_read_keys(struct scsi_command *command, const struct scsi_un
 /* One that all registrants hold has the key 0. */
 enum scsi_next scsi_read_reservation(struct scsi_command *command, const struct scsi_unit *unit)
 {
-	const struct reservations *table = &reservations_of(unit)->table;
+	const struct reservations *table = &scsi_reservations_of(unit)->table;
 	uint8_t entry[16] = {[13] = scsi_type_from_table(table->type)};
 
 	for (unsigned int i = 0; i < table->count; i++)
@@ -62,7 +54,7 @@ enum scsi_next scsi_report_capabilities(struct scsi_command *command, const stru
 		0,
 		sizeof(data),
 		GOES_WITH_RESERVE | unit->can_persist,
-		HAS_TYPES | ALLOWS_QUERIES | reservations_of(unit)->table.persistent,
+		HAS_TYPES | ALLOWS_QUERIES | scsi_reservations_of(unit)->table.persistent,
 		0xea, /* all six types */
 		0x01,
 	};
@@ -91,7 +83,7 @@ static size_t write_transport_id(uint8_t *at, enum scsi_protocol protocol, const
 enum scsi_next scsi_read_full_status(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	enum { FIXED_BYTES = 24 };
-	const struct scsi_reservations *reservations = reservations_of(unit);
+	const struct scsi_reservations *reservations = scsi_reservations_of(unit);
 	const struct reservations *table = &reservations->table;
 	size_t end = HEADER_BYTES;
 

@@ -72,12 +72,17 @@ enum scsi_next scsi_reserve_or_release(struct scsi_command *command, const struc
 	return NEXT_CONTROL;
 }
 
-static const struct reservations *table_of(const struct scsi_unit *unit)
+const struct scsi_reservations *scsi_reservations_of(const struct scsi_unit *unit)
 {
-	static const struct reservations empty;
+	static const struct scsi_reservations none;
 	const struct scsi_reservations *reservations = unit->reservations;
 
-	return reservations ? &reservations->table : &empty;
+	return reservations ? reservations : &none;
+}
+
+static const struct reservations *table_of(const struct scsi_unit *unit)
+{
+	return &scsi_reservations_of(unit)->table;
 }
 
 /* SPC-4, 5.13.3: those whom a persistent reservation lets write are answered, to no effect. */

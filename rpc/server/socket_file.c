@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/network.h"
+
 /* One byte is kept for the draft's suffix. */
 enum { LONGEST_PATH = sizeof(((struct sockaddr_un *)0)->sun_path) - 2 };
 
@@ -79,12 +81,9 @@ static int remove_if_stale(const struct sockaddr_un *address, struct error *erro
 			"with -r",
 			address->sun_path);
 
-	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (probe < 0)
+	int stale = network_is_stale(address);
+	if (stale < 0)
 		return report_failure(address, error);
-
-	bool stale = connect(probe, address, sizeof(*address)) && errno == ECONNREFUSED;
-	close(probe);
 	if (!stale)
 		return report_in_use(address, error);
 	return unlink(address->sun_path) ? report_failure(address, error) : 0;

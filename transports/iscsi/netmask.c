@@ -2,26 +2,25 @@
 
 #include <arpa/inet.h>
 #include <bsd/stdlib.h>
-#include <stdio.h>
 #include <string.h>
+
+#include "core/network.h"
 
 int netmask_parse(const char *text, struct netmask *netmask, struct error *error)
 {
 	const char *slash = strchrnul(text, '/'), *fault = NULL;
-	size_t length = (size_t)(slash - text);
-	bool bracketed = length > 2 && *text == '[' && slash[-1] == ']';
-	char host[INET6_ADDRSTRLEN + 1];
+	struct network_name name = {0};
 
 	*netmask = (struct netmask){0};
 	if (strcasecmp(text, "ANY") == 0 || strcasecmp(text, "ALL") == 0)
 		return 0;
-	snprintf(host, sizeof(host), "%.*s", (int)MIN(length, sizeof(host) + 2) - 2 * bracketed,
-		 text + bracketed);
-	netmask->family = strchr(host, ':') ? AF_INET6 : AF_INET;
+	if (!network_take_host(text, (size_t)(slash - text), &name))
+		fault = "too long";
+	netmask->family = strchr(name.host, ':') ? AF_INET6 : AF_INET;
 	netmask->bits = netmask->family == AF_INET6 ? 128 : 32;
-	if (*slash)
+	if (*slash && !fault)
 		netmask->bits = (unsigned int)strtonum(slash + 1, 0, netmask->bits, &fault);
-	if (fault || inet_pton(netmask->family, host, netmask->bytes) != 1)
+	if (fault || inet_pton(netmask->family, name.host, netmask->bytes) != 1)
 		return error_set(error, -EINVAL,
 				 "\"%.80s\" is not a network; give one such as 192.0.2.0/24 or "
 				 "[2001:db8::]/64, or ANY",

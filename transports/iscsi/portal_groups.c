@@ -110,14 +110,10 @@ void iscsi_portal_groups_bequeath(struct heritage *heritage)
 static socklen_t resolve(const struct api_iscsi_portal *given, struct sockaddr_storage *address)
 {
 	const char *host = strcmp(given->host, "*") == 0 ? "0.0.0.0" : given->host;
-	size_t length = strlen(host);
-	bool bracketed = length > 2 && *host == '[' && host[length - 1] == ']';
 	struct network_name name;
 
-	if (length >= sizeof(name.host))
+	if (!network_take_host(host, strlen(host), &name))
 		return 0;
-	snprintf(name.host, sizeof(name.host), "%.*s", (int)length - 2 * bracketed,
-		 host + bracketed);
 	return network_resolve(strcmp(host, "[*]") == 0 ? "::" : name.host, given->port, address);
 }
 

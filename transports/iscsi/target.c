@@ -119,7 +119,7 @@ static int inherit(struct heritage *heritage, struct error *error)
 	return rc;
 }
 
-static void let_go_await(uint64_t deadline)
+static void let_go(void)
 {
 	stop_taking_logins();
 	iscsi_sessions_end();
@@ -135,5 +135,5 @@ const struct front_end iscsi_front_end = {
 	.bequeath = bequeath,
 	.inherit = inherit,
 	.resume = iscsi_sessions_resume,
-	.let_go_await = let_go_await,
+	.let_go = let_go,
 };

@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <limits.h>
 
+#include "bdev/range.h"
 #include "transports/vhost/blk.h"
 
 struct blk_request {
@@ -137,14 +138,13 @@ static uint8_t set_range(struct blk_request *own, const struct bdev *bdev, enum 
 			 uint64_t sector, uint64_t sectors)
 {
 	unsigned int shift = (unsigned int)__builtin_ctz(bdev->block_size / VHOST_SECTOR_BYTES);
-	uint64_t size = LOAD_RELAXED(&bdev->block_count);
 	struct bdev_io *io = &own->io;
 
 	io->op = op;
 	io->first_block = sector >> shift;
 	io->block_count = sectors >> shift;
-	if (UNLIKELY((sector | sectors) & ((1U << shift) - 1) || io->first_block > size ||
-		     io->block_count > size - io->first_block))
+	if (UNLIKELY((sector | sectors) & ((1U << shift) - 1) ||
+		     !bdev_has_range(bdev, io->first_block, io->block_count)))
 		return VIRTIO_BLK_S_IOERR;
 	if (op == BDEV_READ)
 		return VIRTIO_BLK_S_OK;

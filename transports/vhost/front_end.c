@@ -46,7 +46,7 @@ static void bequeath_listeners(struct heritage *heritage)
 		vhost_listener_bequeath(&controller->listener, heritage);
 }
 
-static void let_go_await(uint64_t deadline)
+static void let_go(void)
 {
 	struct vhost_controller *controller;
 
@@ -65,5 +65,5 @@ const struct front_end vhost_front_end = {
 	.bequeath = vhost_scsi_bequeath,
 	.inherit = vhost_scsi_inherit,
 	.resume = vhost_sessions_resume,
-	.let_go_await = let_go_await,
+	.let_go = let_go,
 };

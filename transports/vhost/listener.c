@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/network.h"
 #include "state/setting.h"
 #include "transports/vhost/vhost.h"
 
@@ -82,14 +83,10 @@ static int make_way(const struct sockaddr_un *address, struct error *error)
 	if (lstat(address->sun_path, &file))
 		return 0;
 
-	int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (probe < 0)
+	int stale = S_ISSOCK(file.st_mode) ? network_is_stale(address) : 0;
+	if (stale < 0)
 		return report_failure(address, error);
-
-	bool is_stale = S_ISSOCK(file.st_mode) && connect(probe, address, sizeof(*address)) &&
-			errno == ECONNREFUSED;
-	close(probe);
-	if (!is_stale)
+	if (!stale)
 		return error_set(error, -EEXIST, "%s is %s; choose another name", address->sun_path,
 				 S_ISSOCK(file.st_mode) ? "in use by a running program"
 							: "a file that is no socket");

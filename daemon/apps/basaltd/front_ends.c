@@ -76,8 +76,8 @@ void front_ends_resume(void)
 		(*each)->resume();
 }
 
-void front_ends_let_go_await(uint64_t deadline)
+void front_ends_let_go(void)
 {
-	FOR_EACH_WITH(let_go_await)
-		(*each)->let_go_await(deadline);
+	FOR_EACH_WITH(let_go)
+		(*each)->let_go();
 }

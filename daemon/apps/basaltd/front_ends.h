@@ -13,4 +13,4 @@ int front_ends_drain_await(uint64_t deadline, struct error *error);
 void front_ends_bequeath(struct heritage *heritage);
 int front_ends_inherit(struct heritage *heritage, struct error *error);
 void front_ends_resume(void);
-void front_ends_let_go_await(uint64_t deadline);
+void front_ends_let_go(void);

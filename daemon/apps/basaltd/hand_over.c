@@ -155,7 +155,7 @@ static void let_go_await(void)
 	bdevs_stop_examining();
 	if (task_start_service(detach_controllers, &has_detached))
 		deadline = 0;
-	front_ends_let_go_await(ticks_after_ms(CLOSING_MS));
+	front_ends_let_go();
 	nvmf_let_go_await(ticks_after_ms(CLOSING_MS));
 	while (!has_detached && event_until_await(&progress, deadline) == 0)
 		continue;

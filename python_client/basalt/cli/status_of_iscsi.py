@@ -53,9 +53,8 @@ def _session(session: types.IscsiConnection, target: types.IscsiTargetNode) -> N
         words.append(f"CHAP user {session['chap_user']}")
     elif target["require_chap"]:
         words.append("NOT AUTHENTICATED")
-    words += ["header digests"] * session["header_digest"] + ["data digests"] * session[
-        "data_digest"
-    ]
+    words += ["header digests"] if session["header_digest"] else []
+    words += ["data digests"] if session["data_digest"] else []
     return Node(f"initiator {session['initiator_name']}: {', '.join(words)}")
 
 

@@ -8,6 +8,7 @@ from .admission import target_of
 from .calls import Values
 from .changes import Action, Plan
 from .kinds import chap, iscsi
+from .protection import against_orphaning
 from .scope import Scope
 from .setting import Setting, Settings
 from .snapshot import Snapshot
@@ -64,16 +65,9 @@ def _check_groups(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -
             if group not in after and (group in actual.settings or setting in made):
                 orphans[group].append(setting.key)
     for group, names in orphans.items():
-        old, who = actual.settings.get(group), some(names)
-        if old and not scope.deletes(old):
-            plan.obstacles.append(
-                f"{group} is not declared, and so would be pruned, but is named by {who}; "
-                "declare it too"
-            )
-        elif old and not scope.disturbs:
-            plan.obstacles.append(
-                f"{group} is in use by {who}; change that first, or give {scope.consent}"
-            )
+        who = some(names)
+        if obstacle := against_orphaning(actual.settings.get(group), who, scope):
+            plan.obstacles.append(obstacle)
         else:
             plan.notes.append(f"without {group}, no one can pass the CHAP required by {who}")
 
