@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -231,6 +232,14 @@ class Daemon:
         status = Path(f"/proc/{self.pid}/status").read_text()
         sizes = re.findall(r"^(?:VmRSS|HugetlbPages):\s+(\d+) kB", status, re.MULTILINE)
         return 1024 * sum(map(int, sizes))
+
+    def is_asleep(self) -> bool:
+        """Whether no reactor runs at all for a while."""
+        threads = Path(f"/proc/{self.pid}/task").iterdir()
+        reactors = [each for each in threads if (each / "comm").read_text().startswith("reactor")]
+        before = [(each / "schedstat").read_text() for each in reactors]
+        time.sleep(0.2)
+        return bool(reactors) and before == [(each / "schedstat").read_text() for each in reactors]
 
     def saved_config(self) -> str:
         command = [sys.executable, str(RPC_PY), "-s", str(self.socket), "save_config"]

@@ -172,6 +172,13 @@ def test_a_write_stores_only_whole_blocks_of_its_own_range(any_target, given, st
     assert session.run(cdb.read(0, 2048)) == noise(given)[:stored].ljust(2048, b"\0")
 
 
+def test_an_idle_session_lets_the_reactors_sleep(shared_daemon, target):
+    session = target.session()
+    session.run(cdb.write(0, noise(512)))
+    wait_until(shared_daemon.is_asleep, "the reactors to sleep")
+    assert session.run(cdb.read(0, 512)) == noise(512)
+
+
 def test_a_ping_is_echoed(target):
     session = target.session(**DIGESTS)
     assert session.ping(noise(1001)) == noise(1001)

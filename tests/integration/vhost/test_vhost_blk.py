@@ -307,16 +307,9 @@ def test_a_guest_that_goes_leaves_nothing_behind(shared_daemon, rpc, attach):
 
 
 def test_an_idle_guest_lets_the_reactors_sleep(shared_daemon, rpc, attach):
-    def are_asleep():
-        threads = Path(f"/proc/{shared_daemon.pid}/task").iterdir()
-        reactors = [each for each in threads if (each / "comm").read_text().startswith("reactor")]
-        before = [(each / "schedstat").read_text() for each in reactors]
-        time.sleep(0.2)
-        return reactors and before == [(each / "schedstat").read_text() for each in reactors]
-
     guest = attach(serve_block(rpc, ram(rpc)), queues=2)
     guest.write(0, noise(512))
-    wait_until(are_asleep, "the reactors to sleep")
+    wait_until(shared_daemon.is_asleep, "the reactors to sleep")
     assert guest.rings[0].wants_kicks
     assert guest.read(0, 512) == noise(512)
 
