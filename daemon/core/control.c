@@ -1,10 +1,13 @@
 #include "core/control.h"
 
+#include <semaphore.h>
+
 #include "core/task.h"
 
 static uv_loop_t loop;
 static uv_poll_t reactor_events;
 static uv_prepare_t before_wait;
+static atomic_bool running;
 
 struct main_task {
 	void (*function)(void *);
@@ -36,7 +39,9 @@ static void run_main(void *argument)
 {
 	const struct main_task *main = argument;
 
+	running = true;
 	main->function(main->argument);
+	running = false;
 	uv_walk(&loop, close_handle, NULL);
 }
 
@@ -55,4 +60,50 @@ int control_run(void (*main)(void *), void *argument, struct error *error)
 	uv_run(&loop, UV_RUN_DEFAULT);
 	uv_loop_close(&loop);
 	return 0;
+}
+
+struct call {
+	struct message message;
+	int (*function_await)(void *argument, struct error *error);
+	void *argument;
+	struct error *error;
+	int result;
+	sem_t ended;
+};
+
+static void run_call(void *argument)
+{
+	struct call *call = argument;
+
+	call->result = call->function_await(call->argument, call->error);
+	sem_post(&call->ended);
+}
+
+static void start_call(struct message *message)
+{
+	struct call *call = CONTAINER_OF(message, struct call, message);
+
+	if (task_start(run_call, call)) {
+		call->result = error_no_memory(call->error);
+		sem_post(&call->ended);
+	}
+}
+
+int control_call(int (*function_await)(void *argument, struct error *error), void *argument,
+		 struct error *error)
+{
+	struct call call = {{.run = start_call}, function_await, argument, error};
+
+	if (this_reactor)
+		return error_set(error, -EDEADLK,
+				 "this call blocks, so make it from a thread of your own");
+	if (!running)
+		return error_set(error, -ESHUTDOWN,
+				 "Basalt is not running; call basalt_start() first");
+	sem_init(&call.ended, 0, 0);
+	reactor_send(&control_reactor, &call.message);
+	while (sem_wait(&call.ended))
+		continue;
+	sem_destroy(&call.ended);
+	return call.result;
 }

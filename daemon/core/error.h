@@ -2,6 +2,8 @@
 
 #include "core/util.h"
 
+__BEGIN_DECLS
+
 /* Why a control operation failed: the object, the bad value and the cure. Users read this. */
 struct error {
 	char text[1024];
@@ -16,3 +18,5 @@ static inline int error_no_memory(struct error *error)
 	error_set(error, -ENOMEM, "the daemon is out of memory; free some and try again");
 	return -ENOMEM;
 }
+
+__END_DECLS

@@ -1,8 +1,6 @@
 #include "apps/fio/instance.h"
 
 #include <pthread.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,77 +10,33 @@
 #include "apps/fio/guest.h"
 #include "bdev/examine.h"
 #include "core/log.h"
-#include "core/task.h"
 #include "library/library.h"
 
-struct call {
-	int (*function_await)(void *argument, struct error *error);
-	void *argument;
-	struct error *error;
-	int result;
-};
-
-/* Guards all that follows. Its holder shares that with the control thread while it waits for it. */
+/* Guards all that follows. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { UNSTARTED, RUNNING, ENDED } state;
 static struct error why_ended;
 static pid_t process;
 static char *config_path;
 static unsigned int jobs_left;
-static pthread_t control_thread;
-static struct task *server;
-static struct call *next_call; /* none means stop */
-static sem_t answered;
 
-static void wait_for_answer(void)
+static int stop_examining_await(void *unused, struct error *error)
 {
-	while (sem_wait(&answered))
-		continue;
-}
-
-static int serve_await(void *unused, struct error *error)
-{
-	/* A job that names a controller wants its namespaces whole. */
 	bdevs_stop_examining();
-	server = task_current();
-	state = RUNNING;
-	for (;;) {
-		sem_post(&answered);
-		task_wake_await();
-		if (!next_call)
-			return 0;
-		next_call->result =
-			next_call->function_await(next_call->argument, next_call->error);
-	}
+	return 0;
 }
 
-static void *run_control_thread(void *options)
+/* With the affinity that fio began with, which this job's thread may have given up. */
+static int start_on_all_cores(const struct basalt_options *options)
 {
-	if (basalt_run(options, serve_await, NULL, &why_ended) == 0)
-		error_set(&why_ended, 0, "the engine has stopped, and starts only once a process");
-	state = ENDED;
-	sem_post(&answered);
-	return NULL;
-}
+	cpu_set_t own, all;
 
-/* With the affinity that fio began with, and without the signals, which are fio's to handle. */
-static int spawn_control_thread(struct basalt_options *options)
-{
-	/* A fault that is blocked kills. The PCIe driver survives a removal by catching one. */
-	static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-	pthread_attr_t attributes;
-	cpu_set_t cpus;
-	sigset_t signals;
+	sched_getaffinity(0, sizeof(own), &own);
+	sched_getaffinity(process, sizeof(all), &all);
+	sched_setaffinity(0, sizeof(all), &all);
 
-	sched_getaffinity(process, sizeof(cpus), &cpus);
-	sigfillset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
-		sigdelset(&signals, faults[i]);
-	pthread_attr_init(&attributes);
-	pthread_attr_setaffinity_np(&attributes, sizeof(cpus), &cpus);
-	pthread_attr_setsigmask_np(&attributes, &signals);
-	int rc = pthread_create(&control_thread, &attributes, run_control_thread, options);
-	pthread_attr_destroy(&attributes);
+	int rc = basalt_start(options, &why_ended);
+	sched_setaffinity(0, sizeof(own), &own);
 	return rc;
 }
 
@@ -90,9 +44,9 @@ static void stop(void)
 {
 	if (state != RUNNING)
 		return;
-	next_call = NULL;
-	task_wake(server);
-	pthread_join(control_thread, NULL);
+	basalt_stop();
+	state = ENDED;
+	error_set(&why_ended, 0, "the engine has stopped, and starts only once a process");
 }
 
 /* A job that fio never started does not end. One that fio gave up on may be using a device. */
@@ -143,17 +97,11 @@ static void start(const struct instance_plan *plan)
 	list_cores(&plan->cores, options.env.lent_reactors, cores);
 	log_set_level(LOG_SINK_STDERR, LOG_LEVEL_WARNING);
 	log_set_level(LOG_SINK_SYSLOG, LOG_LEVEL_ERROR);
-	sem_init(&answered, 0, 0);
-
-	int rc = spawn_control_thread(&options);
-	if (rc) {
-		error_set(&why_ended, 0, "cannot start a thread (%s); raise ulimit -u",
-			  strerror(rc));
+	if (start_on_all_cores(&options))
 		return;
-	}
-	wait_for_answer();
-	if (state == ENDED)
-		pthread_join(control_thread, NULL);
+	state = RUNNING;
+	/* A job that names a controller wants its namespaces whole. */
+	basalt_call(stop_examining_await, NULL, &why_ended);
 }
 
 static int check_running(struct error *error)
@@ -184,17 +132,13 @@ const char *instance_config_path(void)
 int instance_call(int (*function_await)(void *argument, struct error *error), void *argument,
 		  struct error *error)
 {
-	struct call call = {function_await, argument, error};
-
 	pthread_mutex_lock(&lock);
-	if ((call.result = check_running(error)) == 0) {
-		next_call = &call;
-		task_wake(server);
-		wait_for_answer();
-		next_call = NULL;
-	}
+
+	int rc = check_running(error);
+	if (rc == 0)
+		rc = basalt_call(function_await, argument, error);
 	pthread_mutex_unlock(&lock);
-	return call.result;
+	return rc;
 }
 
 void instance_job_ended(void)
