@@ -18,8 +18,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes
-	-Wstrict-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla
+	"$<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes;-Wstrict-prototypes>"
+	-Wno-unused-parameter -Wno-missing-field-initializers
 	-fno-strict-aliasing -fno-semantic-interposition -fstack-protector-strong
 	-fstack-clash-protection)
 # Assertions name their files. A package must not show where it was built.
@@ -84,8 +85,9 @@ basalt_library(bdev_malloc bdev_modules/malloc bdev)
 basalt_library(bdev_file bdev_modules/file bdev PkgConfig::liburing aio)
 basalt_library(bdev_delay bdev_modules/delay bdev)
 basalt_library(bdev_error bdev_modules/error bdev)
-basalt_library(blob daemon/blob bdev)
-basalt_library(bdev_lvol bdev_modules/lvol blob PkgConfig::blkid)
+basalt_library(blob daemon/blob bdev PkgConfig::blkid)
+basalt_library(blobfs daemon/blobfs blob)
+basalt_library(bdev_lvol bdev_modules/lvol blob)
 basalt_library(bdev_partition bdev_modules/partition bdev)
 basalt_library(auth daemon/auth state resolv PkgConfig::libcrypto)
 basalt_library(nvme daemon/nvme auth)
@@ -103,7 +105,7 @@ basalt_library(rpc_codec rpc core PkgConfig::jansson)
 target_sources(rpc_codec PRIVATE ${generated}/rpc/types.c)
 basalt_library(config daemon/config rpc_codec iscsi vhost bdev_nvme bdev_partition)
 basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bdev_delay bdev_error
-	bdev_lvol)
+	bdev_lvol blobfs)
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)
 basalt_library(rpc_server rpc/server rpc_methods)
 basalt_library(library daemon/library rpc_methods pcie rdma)
@@ -122,6 +124,15 @@ target_link_libraries(basaltd PRIVATE rpc_server library PkgConfig::libsystemd)
 add_subdirectory(daemon/apps/fio)
 add_subdirectory(daemon/apps/perf)
 add_subdirectory(daemon/library)
+pkg_check_modules(rocksdb IMPORTED_TARGET rocksdb>=7.8)
+if(rocksdb_FOUND)
+	enable_language(CXX)
+	set(CMAKE_CXX_STANDARD 17)
+	set(CMAKE_CXX_FLAGS_RELEASE ${CMAKE_C_FLAGS_RELEASE})
+	add_subdirectory(daemon/apps/rocksdb)
+else()
+	message(STATUS "Leaving out the RocksDB adapter: librocksdb-dev is not installed")
+endif()
 add_subdirectory(packaging)
 add_subdirectory(systemd)
 

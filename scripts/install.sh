@@ -5,7 +5,7 @@ export build_packages=(
 	build-essential cmake ninja-build pkg-config python3 python3-pip
 	libaio-dev libblkid-dev libbsd-dev libcmocka-dev libdpdk-dev libibverbs-dev libisal-dev
 	libjansson-dev libnuma-dev libnvme-dev librdmacm-dev libssl-dev libsystemd-dev liburing-dev
-	libuv1-dev uuid-dev
+	librocksdb-dev libuv1-dev uuid-dev
 )
 export lint_packages=(clang-format clang-tidy libclang-rt-dev python3-venv shellcheck)
 # The second line is what the .deb's client needs. Its manual page is made by running it.

@@ -10,12 +10,12 @@ source_files() {
 }
 
 lint_clang_format() {
-	source_files -name '*.[ch]' | xargs -0 clang-format --dry-run --Werror
+	source_files -name '*.[ch]' -o -name '*.cc' | xargs -0 clang-format --dry-run --Werror
 }
 
 lint_clang_tidy() {
 	# The compilation database holds GCC's flags, some of which Clang does not know.
-	source_files -name '*.c' |
+	source_files -name '*.c' -o -name '*.cc' |
 		xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet \
 			--extra-arg=-Wno-unknown-warning-option \
 			--extra-arg=-Wno-ignored-optimization-argument 2>&1 |

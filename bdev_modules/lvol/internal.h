@@ -122,15 +122,3 @@ int volume_check_unused(const struct volume *volume, struct error *error);
 /* report.c */
 void volume_report(const struct bdev *bdev, struct arena *arena,
 		   struct api_driver_specific *details);
-
-/* signature.c */
-struct signature {
-	char text[96]; /* such as "a partition table (gpt)"; empty if there is none */
-};
-
-/* What else than a Basalt store these first BDEV_HEAD_BYTES show. */
-int signature_in_head_await(const struct bdev *bdev, const char *head, struct signature *found,
-			    struct error *error);
-/* What either end of a claimed device shows. */
-int signature_read_await(struct bdev *bdev, struct signature *found, struct error *error);
-bool signature_is_spdk_store(const char *head);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "bdev/settings.h"
+#include "blob/signature.h"
 #include "core/log.h"
 #include "core/utf8.h"
 
@@ -183,6 +184,7 @@ static void note_fault(struct pool *pool, int rc, struct error *error)
 		log_error("%s", error->text);
 	pool->fault = *error;
 	pool->fault_code = rc;
+	pool->claim.fault = &pool->fault;
 	pool->state = POOL_UNUSABLE;
 	pool->retry.expired = retry;
 	if (rc == -EIO || rc == -ENOMEM)
@@ -206,6 +208,7 @@ void pool_reload_await(struct pool *pool)
 		note_fault(pool, rc, &error);
 	} else {
 		pool->state = POOL_OPEN;
+		pool->claim.fault = NULL;
 		timer_cancel(&pool->retry);
 	}
 	pool_unlock(pool);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "bdev/settings.h"
+#include "blob/signature.h"
 
 static_assert((int)API_CLEAR_METHOD_UNMAP == BLOB_CLEAR_UNMAP &&
 		      (int)API_CLEAR_METHOD_NONE == BLOB_CLEAR_NONE &&
@@ -125,6 +126,7 @@ int lvol_store_create_await(const struct api_bdev_lvol_create_lvstore *params, s
 	    (rc = format_await(pool, &options, error)) == 0) {
 		*uuid = pool->uuid = blobstore_info(pool->store).uuid;
 		pool->state = POOL_OPEN;
+		pool->claim.fault = NULL;
 		pool->read_only = false;
 	}
 	pool->wanted_name = NULL;

@@ -82,8 +82,9 @@ struct bdev_claim {
 	struct bdev *bdev;
 	char *owner;
 	bool releasing;
-	bool divides;	    /* its owner cuts the device into others */
-	bool examiner_took; /* its owner is stored on the device, and is found there */
+	bool divides;		   /* its owner cuts the device into others */
+	bool examiner_took;	   /* its owner is stored on the device, and is found there */
+	const struct error *fault; /* if it only guards what it could not load: why */
 };
 
 /* None is optional. */

@@ -148,6 +148,49 @@ int blob_delete_await(struct blob *blob, struct error *error)
 	return end_change_await(&change, rc);
 }
 
+static int describe_edit(struct change *change, const struct blob_edit *edit)
+{
+	const struct blob *blob = edit->blob;
+	struct shape whole = blob_shape(blob), cut = whole;
+
+	if ((edit->cuts || edit->deletes) &&
+	    (blob->parent || !TAILQ_EMPTY(&blob->children) || (blob->flags & BLOB_READ_ONLY)))
+		return error_set(change->error, -EPERM,
+				 "blob %" PRIu64 " is read-only or a clone, so an edit can change "
+				 "only its attributes",
+				 blob->id);
+	if (edit->deletes) {
+		records_add_deletion(&change->records, blob->id);
+		return blob_check_idle(blob, change->error);
+	}
+	if (edit->cuts && edit->kept_clusters < whole.size) {
+		cut.size = (uint32_t)edit->kept_clusters;
+		records_add_shape(&change->records, blob->id, cut);
+		records_add_shape(&change->records, blob->id, whole);
+	}
+	return change_add_attributes(change, blob->id, blob, edit->attributes);
+}
+
+int blobs_edit_await(const struct blob_edit *edits, size_t count, struct error *error)
+{
+	if (count == 0)
+		return 0;
+
+	struct change change = BEGIN_CHANGE(edits->blob->store, error);
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < count && !change.records.overflowed; i++) {
+		bool is_stray = edits[i].blob->store != change.store || edits[i].blob->id == 0;
+
+		for (size_t before = 0; before < i; before++)
+			is_stray |= edits[before].blob == edits[i].blob;
+		rc = is_stray ? error_set(error, -EINVAL,
+					  "each edit must name another blob of one store")
+			      : describe_edit(&change, &edits[i]);
+	}
+	return end_change_await(&change, rc);
+}
+
 struct clearing {
 	struct blobstore *store;
 	struct blob_progress *progress;

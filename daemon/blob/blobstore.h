@@ -103,6 +103,8 @@ int blobstore_grow_await(struct blobstore *store, struct error *error);
 int blobstore_check_await(struct blobstore *store, struct error *error);
 
 struct blobstore_info blobstore_info(const struct blobstore *store);
+/* I/O that needs a new cluster is quickest on this reactor. */
+struct reactor *blobstore_home(const struct blobstore *store);
 /* Stands for the store itself in the functions of attributes, and in no other. */
 struct blob *blobstore_label(struct blobstore *store);
 
@@ -138,6 +140,21 @@ int blob_snapshot_await(struct blob *blob, const struct blob_attribute *attribut
 			struct blob **snapshot, struct error *error);
 /* A blob with one child leaves its clusters to it, and one with more is refused. */
 int blob_delete_await(struct blob *blob, struct error *error);
+
+struct blob_edit {
+	struct blob *blob;
+	const struct blob_attribute *attributes;
+	bool cuts; /* it keeps its size, but reads as zeroes beyond `kept_clusters` */
+	uint64_t kept_clusters;
+	bool deletes;
+};
+
+/*
+ * Makes all of the edits in one change. Each names another blob of one store, which has neither a
+ * parent nor a child if it is cut or deleted. No I/O may be in flight to what goes.
+ */
+int blobs_edit_await(const struct blob_edit *edits, size_t count, struct error *error);
+
 /* What a delete or a resize has given back is cleared when it is needed, or now by this. */
 int blobstore_clear_released_await(struct blobstore *store, struct blob_progress *progress,
 				   struct error *error);
@@ -154,6 +171,8 @@ struct blob *blob_find(struct blobstore *store, uint64_t id);
 struct blob *blob_next(struct blobstore *store, struct blob *blob);
 struct blob *blob_next_child(const struct blob *parent, const struct blob *child);
 struct blob_info blob_info(const struct blob *blob);
+/* How many clusters from its start take in all that it has itself. It must have no I/O. */
+uint64_t blob_extent_await(const struct blob *blob);
 /* NULL if it has none of that name. A zero byte follows the value, which lasts until a change. */
 const void *blob_attribute(const struct blob *blob, const char *name, size_t *length);
 /* Give NULL for the first. */

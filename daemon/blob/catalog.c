@@ -199,6 +199,21 @@ struct blob_info blob_info(const struct blob *blob)
 	};
 }
 
+uint64_t blob_extent_await(const struct blob *blob)
+{
+	struct mapping mapping;
+	uint64_t extent = 0;
+
+	for (size_t cursor = 0; map_next_await(&blob->map, &cursor, &mapping);)
+		extent = MAX(extent, mapping.logical + UINT64_C(1));
+	return extent;
+}
+
+struct reactor *blobstore_home(const struct blobstore *store)
+{
+	return store->owner;
+}
+
 void **blob_context(struct blob *blob)
 {
 	return &blob->context;

@@ -24,3 +24,13 @@ struct name_entry *name_map_find(struct name_map *map, const char *name)
 {
 	return RB_FIND(name_map, map, &(struct name_entry){.name = name});
 }
+
+struct name_entry *name_map_from(struct name_map *map, const char *name)
+{
+	return RB_NFIND(name_map, map, &(struct name_entry){.name = name});
+}
+
+struct name_entry *name_map_next(struct name_entry *entry)
+{
+	return RB_NEXT(name_map, NULL, entry);
+}

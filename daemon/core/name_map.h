@@ -16,3 +16,6 @@ RB_HEAD(name_map, name_entry);
 struct name_entry *name_map_add(struct name_map *map, struct name_entry *entry, const char *name);
 void name_map_remove(struct name_map *map, struct name_entry *entry);
 struct name_entry *name_map_find(struct name_map *map, const char *name);
+/* The first whose name is this one or sorts after it, and the next in that order; or NULL. */
+struct name_entry *name_map_from(struct name_map *map, const char *name);
+struct name_entry *name_map_next(struct name_entry *entry);

@@ -20,9 +20,10 @@
 #include "bdev/module.h"
 #include "bdev/stack.h"
 
-/* Blobs on a bdev. */
+/* Blobs on a bdev, and files in them. */
 #include "blob/blobstore.h"
 #include "blob/io.h"
+#include "blobfs/blobfs.h"
 
 /* The NVMe host driver. */
 #include "nvme/host.h"

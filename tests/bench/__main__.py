@@ -13,6 +13,7 @@ from pathlib import Path
 
 from basalt import BasaltError
 from bench import (
+    blobfs,
     driver,
     footprint,
     limits,
@@ -111,6 +112,8 @@ def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
         yield block
     if chosen := choose(volumes.KEY, [probe.name for probe in volumes.PROBES]):
         yield volumes.report(rig, [probe for probe in volumes.PROBES if probe.name in chosen])
+    if chosen := choose(blobfs.KEY, [blobfs.LOOK_UPS, *(row.name for row in blobfs.ROWS)]):
+        yield blobfs.report(rig, chosen)
     if chosen := choose(limits.KEY, [row.name for row in limits.ROWS]):
         yield limits.report(rig, [row for row in limits.ROWS if row.name in chosen])
     if chosen := choose(upgrade.KEY, [row.name for row in upgrade.ROWS]):

@@ -3,6 +3,7 @@
 import datetime
 
 from bench import (
+    blobfs,
     driver,
     footprint,
     limits,
@@ -24,6 +25,7 @@ SECTION_KEYS = [
     *(each.key for each in workloads.SECTIONS),
     vhost.KEY,
     volumes.KEY,
+    blobfs.KEY,
     limits.KEY,
     upgrade.KEY,
     tools.KEY,
@@ -60,6 +62,11 @@ METHOD = f"""\
   clusters taken, under `{volumes.FIRST_WRITES}`. Volumes are created one call at a time. A load is
   timed as the call that creates the store's bdev, with a TiB allocated; its memory is all that the
   daemon gains. These three have at most {volumes.SLOW_ROUNDS} rounds.
+- **RocksDB** is `tests/tools/rocksdb-load.cc` on two cores, with direct I/O and without a block
+  cache or compression. Its blobfs lies in a sparse file beside the kernel's database, and both are
+  new in each of at most {blobfs.ROUNDS} rounds. A fill writes {blobfs.KEYS:,} keys of 16
+  bytes with values of 400, and is timed until no compaction is due. Reads come from a new process,
+  so blobfs's cache is empty; the bytes beside their rate are what the disk gave for each.
 - **Rate limits** are on a null device, with a reactor on each core. Each has at most
   {limits.ROUNDS} runs of {limits.SECONDS} s.
 - **Upgrades** follow each other, one a round, under one verified load on {upgrade.CONNECTIONS}

@@ -1,11 +1,12 @@
 /*
- * A blobstore's metadata, and the volumes that it describes. An input is a byte of options, the
- * start of a root, and then frames end to end. They get their checksums, and their places in both
- * copies. A store that loads must then take changes, and load again.
+ * A blobstore's metadata, and the volumes or files that it describes. An input is a byte of
+ * options, the start of a root, and then frames end to end. They get their checksums, and their
+ * places in both copies. A store that loads must then take changes, and load again.
  */
 #include <stdlib.h>
 
 #include "blob/internal.h"
+#include "blobfs/internal.h"
 #include "tests/fuzz/disk.h"
 #include "tests/fuzz/harness.h"
 
@@ -16,6 +17,7 @@ enum {
 	FOLLOW_FIRST = 1 << 3, /* open it to read, and then take it over */
 	BAD_SECTOR = 1 << 4,
 	DELETE_ALL = 1 << 5,
+	AS_FILES = AS_VOLUMES | DELETE_ALL,
 };
 
 /* In the `reserved` of an input's frame. */
@@ -192,13 +194,33 @@ static void use_store_await(uint8_t options)
 	CHECK_OK(blobstore_close_await(store, &error), &error);
 }
 
+/* A blobfs that mounts has been tidied, and must mount again with the same files. */
+static void mount_twice_await(void)
+{
+	size_t count = 0;
+	struct error error;
+
+	for (int round = 0, rc = 0; rc == 0 && round < 2; round++) {
+		struct blobfs fs = {0};
+
+		CHECK(names_init(&fs.names) == 0);
+		if ((rc = store_mount_await(&fs, "disk", &error)) == 0)
+			rc = store_unmount_await(&fs, &error);
+		CHECK(round == 0 || (rc == 0 && fs.names.count == count));
+		count = fs.names.count;
+		names_free(&fs.names);
+	}
+}
+
 static void run_await(struct input input)
 {
 	uint8_t options = input_u8(&input);
 
 	put_store(input, options);
 	disk_register(&disk, "disk", BLOCK_BYTES);
-	if (options & AS_VOLUMES) {
+	if ((options & AS_FILES) == AS_FILES) {
+		mount_twice_await();
+	} else if (options & AS_VOLUMES) {
 		disk_examine_await(&disk);
 		fuzz_call_await("bdev_lvol_get_lvstores", "{}");
 		fuzz_call_await("bdev_lvol_get_lvols", "{}");
@@ -229,11 +251,37 @@ static void seed_store(uint8_t options)
 	seed_end();
 }
 
+static void seed_files_await(void)
+{
+	const struct disk_stat stat = disk_stat_of((struct blobfs_stat){.size = 100});
+	const struct blob_attribute attributes[] = {
+		{ATTRIBUTE_NAME, "a", 1}, {ATTRIBUTE_STAT, &stat, sizeof(stat)}, {0}};
+	struct blobstore *store;
+	struct blob *blob;
+	struct error error;
+
+	disk_wipe(&disk);
+	disk_register(&disk, "disk", BLOCK_BYTES);
+	fuzz_call_await("blobfs_create", "{'bdev_name': 'disk', 'cluster_sz': 8192}");
+	CHECK_OK(blobstore_open_await(&disk.bdev, true, &store, &error), &error);
+	for (size_t first = 0; first < 2; first++) {
+		const struct blob_options options = {BLOB_MAX_CLUSTERS,
+						     .attributes = attributes + first};
+
+		CHECK_OK(blob_create_await(store, &options, &blob, &error), &error);
+		access_await(blob, BDEV_WRITE, 2);
+	}
+	seed_store(AS_FILES);
+	CHECK_OK(blobstore_close_await(store, &error), &error);
+	bdev_unregister_await(&disk.bdev);
+}
+
 static void seed_await(void)
 {
 	struct blobstore *store;
 	struct error error;
 
+	seed_files_await();
 	disk_wipe(&disk);
 	disk_register(&disk, "disk", BLOCK_BYTES);
 	fuzz_call_await("bdev_lvol_create_lvstore",
@@ -269,7 +317,7 @@ static uint32_t pick(unsigned int *seed, uint32_t limit)
 
 static void add_any_record(struct records *records, unsigned int *seed)
 {
-	static const char *const names[] = {"name", "uuid", "kind", "examined"};
+	static const char *const names[] = {"name", "uuid", "kind", "examined", "stat"};
 	uint32_t clusters = DISK_BYTES / CLUSTER_BYTES;
 	uint64_t blob = (uint64_t)(int64_t)(int32_t)pick(seed, 8);
 
@@ -293,7 +341,7 @@ static void add_any_record(struct records *records, unsigned int *seed)
 		break;
 	case RECORD_ATTRIBUTE:
 		records_add_attribute(records, blob,
-				      &(struct blob_attribute){names[rand_r(seed) % 4],
+				      &(struct blob_attribute){names[rand_r(seed) % 5],
 							       rand_r(seed) % 4 ? ROOT_MAGIC : NULL,
 							       rand_r(seed) % sizeof(ROOT_MAGIC)});
 		break;

@@ -9,16 +9,18 @@ import pytest
 from perf_tool import call, location, write_config
 from served import MIB, NQN
 
+from support.blobfs import write_disk_config
 from support.builds import ROOT
 from support.storage import image, run
 
 # Each is a promise to the library's users, so none may join or leave unnoticed.
 HEADERS = {
     "auth": "secret",
-    "": "basalt",
+    "": "basalt rocksdb",
     "api": "api",
     "bdev": "bdev io module stack",
     "blob": "blobstore io",
+    "blobfs": "blobfs",
     "core": "arena buffer env error log name_map reactor region task ticks util uuid version",
     "library": "library",
     "nvme": "host location wire",
@@ -41,10 +43,10 @@ class Installation:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    def compile(self, *arguments, needs=("--cflags", "--libs")):
-        flags = shlex.split(self.run("pkg-config", *needs, "basalt"))
+    def compile(self, *arguments, needs=("--cflags", "--libs"), compiler="cc", package="basalt"):
+        flags = shlex.split(self.run("pkg-config", *needs, package))
         # Without the plugin, the linker cannot read one compiler's intermediate code.
-        self.run("cc", *WARNINGS, "-Werror", "-fno-use-linker-plugin", *arguments, *flags)
+        self.run(compiler, *WARNINGS, "-Werror", "-fno-use-linker-plugin", *arguments, *flags)
 
     def example(self, name):
         self.compile(shutil.copy(ROOT / "examples" / f"{name}.c", self.folder), "-o", name)
@@ -68,6 +70,7 @@ def test_each_header_compiles_alone(installed):
     assert headers == sorted(
         root / folder / f"{name}.h" for folder, names in HEADERS.items() for name in names.split()
     )
+    headers.remove(root / "rocksdb.h")
     sources = [installed.folder / f"alone{number}.c" for number in range(len(headers))]
     for source, header in zip(sources, headers, strict=True):
         source.write_text(f"#include <{header.relative_to(root.parent)}>\n")
@@ -126,3 +129,13 @@ def test_the_virtual_bdev_example_guards_its_base(installed, storage):
         output = installed.run(program, write_config(folder, base), "Disk0")
         assert output == "Block 7: refused\nBlock 8: written\n"
         assert path.read_bytes() == (bytes(8 * 4096) + b"*" * 4096).ljust(MIB, b"\0")
+
+
+def test_the_rocksdb_example_counts_its_runs(installed, build, tmp_path):
+    if build.name == "threads":
+        pytest.skip("ThreadSanitizer cannot see into Debian's librocksdb")
+    source = shutil.copy(ROOT / "examples" / "rocksdb_counter.cc", installed.folder)
+    installed.compile(source, "-o", "counter", compiler="c++", package="basalt-rocksdb")
+    config = write_disk_config(image(tmp_path, 64 * MIB))
+    for number in (1, 2):
+        assert installed.run("./counter", config, "Disk") == f"This is run {number}\n"

@@ -7,3 +7,10 @@ target_link_libraries(rdma-disguise PRIVATE PkgConfig::libibverbs)
 
 # For fio, when it runs the engine of the threads build.
 add_library(preload-once MODULE preload-once.c)
+
+add_executable(blobfs-tool blobfs-tool.c)
+target_link_libraries(blobfs-tool PRIVATE staged_library)
+if(TARGET basalt-rocksdb)
+	add_executable(rocksdb-load rocksdb-load.cc)
+	target_link_libraries(rocksdb-load PRIVATE basalt-rocksdb)
+endif()

@@ -174,6 +174,14 @@ METHODS: dict[str, dict[str, P]] = {
     "bdev_error_delete": {
         "name": P("string", required=True),
     },
+    "blobfs_create": {
+        "bdev_name": P("string", required=True),
+        "cluster_sz": P("integer", range=(0, 4294967295), default=0),
+        "force": P("bool", default=False),
+    },
+    "blobfs_detect": {
+        "bdev_name": P("string", required=True),
+    },
     "rpc_get_methods": {
         "current": P("bool", default=False),
         "include_aliases": P("bool", default=False),

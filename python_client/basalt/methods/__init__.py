@@ -1,5 +1,6 @@
 # Generated from rpc/schema by generate.py. Do not edit.
 from .bdev import BdevMethods
+from .blobfs import BlobfsMethods
 from .framework import FrameworkMethods
 from .iscsi import IscsiMethods
 from .keyring import KeyringMethods
@@ -12,6 +13,7 @@ from .vhost import VhostMethods
 
 class Methods(
     BdevMethods,
+    BlobfsMethods,
     FrameworkMethods,
     IscsiMethods,
     KeyringMethods,

@@ -1,5 +1,4 @@
-/* What else is stored on a device, by libblkid's knowledge. */
-#include "bdev_modules/lvol/internal.h"
+#include "blob/signature.h"
 
 #include <blkid/blkid.h>
 #include <stdio.h>
@@ -8,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "bdev/examine.h"
+#include "blob/blobstore.h"
 #include "core/worker.h"
 
 /* As much of each end as a new store clears. */
