@@ -55,7 +55,12 @@ add_library(dpdk INTERFACE)
 target_include_directories(dpdk SYSTEM INTERFACE ${dpdk_INCLUDE_DIRS})
 target_compile_options(dpdk INTERFACE ${dpdk_CFLAGS_OTHER})
 target_link_directories(dpdk INTERFACE ${dpdk_LIBRARY_DIRS})
-target_link_libraries(dpdk INTERFACE :librte_eal.a :librte_telemetry.a :librte_kvargs.a
+# Drivers register themselves, so nothing names them. As one word, no tool can reorder this.
+set(dpdk_drivers bus_pci bus_vdev dma_idxd dma_ioat dma_skeleton)
+list(TRANSFORM dpdk_drivers REPLACE ".+" "-l:librte_\\0.a")
+list(JOIN dpdk_drivers "," dpdk_drivers)
+target_link_libraries(dpdk INTERFACE -Wl,--whole-archive,${dpdk_drivers},--no-whole-archive
+	:librte_dmadev.a :librte_pci.a :librte_ring.a :librte_eal.a :librte_telemetry.a :librte_kvargs.a
 	PkgConfig::jansson PkgConfig::libbsd PkgConfig::numa)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -97,13 +102,14 @@ basalt_library(scsi daemon/scsi bdev)
 basalt_library(tcp transports/tcp nvmf PkgConfig::libisal PkgConfig::libssl)
 basalt_library(iscsi transports/iscsi scsi tcp)
 # DPDK's vhost library has its network device in it, which brings the rest.
-basalt_library(vhost transports/vhost scsi :librte_vhost.a :librte_dmadev.a :librte_net.a
-	:librte_mbuf.a :librte_mempool.a :librte_ring.a)
+basalt_library(vhost transports/vhost scsi :librte_vhost.a :librte_net.a :librte_mbuf.a
+	:librte_mempool.a)
 basalt_library(rdma transports/rdma nvmf PkgConfig::libibverbs PkgConfig::librdmacm)
 basalt_library(pcie transports/pcie nvme)
+basalt_library(dma transports/dma pcie)
 basalt_library(rpc_codec rpc core PkgConfig::jansson)
 target_sources(rpc_codec PRIVATE ${generated}/rpc/types.c)
-basalt_library(config daemon/config rpc_codec iscsi vhost bdev_nvme bdev_partition)
+basalt_library(config daemon/config rpc_codec dma iscsi vhost bdev_nvme bdev_partition)
 basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bdev_delay bdev_error
 	bdev_lvol blobfs)
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)

@@ -60,7 +60,8 @@ static enum bdev_status submit(struct bdev_io *io)
 	below->iov = io->iov;
 	below->iov_count = io->iov_count;
 	below->fua = io->fua;
-	below->transient = io->op == BDEV_WRITE && bdev_takes_data_at_once(io->bdev->base);
+	below->transient = io->op == BDEV_WRITE &&
+			   bdev_takes_data_at_once_for(io->bdev->base, bdev_io_bytes(io));
 	below->done = below_done;
 
 	if ((status = blob_submit(below)) != BDEV_PENDING)

@@ -7,6 +7,7 @@
 
 #include "bdev/module.h"
 #include "bdev/settings.h"
+#include "core/copier.h"
 #include "core/heritage.h"
 #include "core/iov.h"
 #include "core/memory.h"
@@ -43,7 +44,7 @@ static void store_zeroes(char *memory, size_t bytes)
 	TSAN_END_MEDIUM_STORE();
 }
 
-static enum bdev_status submit(struct bdev_io *io)
+static inline enum bdev_status execute(struct bdev_io *io)
 {
 	char *memory = memory_at(io->bdev, bdev_io_offset(io));
 
@@ -68,11 +69,40 @@ static enum bdev_status submit(struct bdev_io *io)
 	}
 }
 
+static void copied(struct copy *copy, bool is_made)
+{
+	struct bdev_io *io = CONTAINER_OF(copy, struct bdev_io, scratch);
+
+	bdev_complete(io, is_made ? BDEV_OK : execute(io));
+}
+
+/* Such an I/O cannot be aborted, so no write is left half made. */
+static __attribute__((noinline)) enum bdev_status offer_to_copier(struct bdev_io *io)
+{
+	struct copy *copy = (struct copy *)io->scratch;
+
+	static_assert(sizeof(*copy) <= sizeof(io->scratch), "a copy lies in its I/O");
+	*copy = (struct copy){
+		.done = copied,
+		.memory = memory_at(io->bdev, bdev_io_offset(io)),
+		.bytes = bdev_io_bytes(io),
+		.iov = io->iov,
+		.iov_count = io->iov_count,
+		.to_memory = io->op == BDEV_WRITE,
+	};
+	return io->op <= BDEV_WRITE && copier_start(copy) ? BDEV_PENDING : execute(io);
+}
+
+static enum bdev_status submit(struct bdev_io *io)
+{
+	return copier_wants(bdev_io_bytes(io)) ? offer_to_copier(io) : execute(io);
+}
+
 static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool stable)
 {
 	const char *memory = memory_at(bdev, offset);
 
-	if (stable && reactor_count > 1)
+	if (stable && (reactor_count > 1 || this_reactor->copier))
 		return NULL;
 	/* The loan is used later in the turn, and the processor then fetches the rest. */
 	for (size_t at = 0; at < MIN(bytes, (size_t)PREFETCH_BYTES); at += CACHE_LINE_BYTES)
@@ -104,9 +134,18 @@ static void pass(struct bdev *bdev, struct heirloom *heirloom)
 	heirloom_pass_descriptor(heirloom, "memory", &memory->fd);
 }
 
+/* What a DMA engine may reach. */
+static size_t whole_pages(const struct shared_memory *memory)
+{
+	return memory->bytes - memory->bytes % HUGE_PAGE_BYTES;
+}
+
 static int free_memory(void *argument)
 {
-	shared_memory_destroy(argument);
+	struct shared_memory *memory = argument;
+
+	region_remove(memory->base, whole_pages(memory));
+	shared_memory_destroy(memory);
 	return 0;
 }
 
@@ -153,6 +192,8 @@ static int allocate_memory(void *argument)
 	if (rc)
 		return error_set(allocation->error, rc,
 				 "cannot open a descriptor for its memory; raise ulimit -n");
+	/* If this fails, the CPU makes its copies. */
+	region_add(disk->memory.base, whole_pages(&disk->memory), REGION_PAGED);
 	return 0;
 }
 
@@ -191,6 +232,7 @@ int malloc_create_await(const struct api_bdev_malloc_create *params, char name[B
 		.uuid = params->uuid,
 		.uuid_implied = !uuid_is_set(params->uuid),
 		.synchronous = true,
+		.uses_copier = true,
 		.can_unmap = true,
 		.unmap_zeroes = true,
 		.numa_node = params->numa_id,

@@ -34,6 +34,7 @@ struct bdev {
 	struct uuid uuid;	      /* left zero, a random one */
 	bool uuid_implied; /* so not kept: it follows from the base's, or else is new at each start
 			    */
+	bool uses_copier;  /* though synchronous, it may leave a long transfer to a DMA engine */
 
 	/* The block layer's. */
 	struct bdev_channel *channels; /* one for each reactor */

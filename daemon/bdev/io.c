@@ -2,6 +2,7 @@
 #include "bdev/histogram.h"
 #include "bdev/internal.h"
 #include "bdev/range.h"
+#include "core/copier.h"
 
 static _Thread_local uint64_t pending_here;
 
@@ -169,16 +170,36 @@ void bdev_abort(struct bdev_io *io)
 		io->bdev->ops->abort(io);
 }
 
+bool bdev_completes_inline_for(const struct bdev *bdev, size_t bytes)
+{
+	return bdev->synchronous && !bdev_channel_here(bdev)->gated &&
+	       !(copier_wants(bytes) && bdev->uses_copier);
+}
+
+bool bdev_takes_data_at_once_for(const struct bdev *bdev, size_t bytes)
+{
+	while (bdev->transparent && !bdev_channel_here(bdev)->gated)
+		bdev = bdev->base;
+	return bdev_completes_inline_for(bdev, bytes);
+}
+
 bool bdev_completes_inline(const struct bdev *bdev)
 {
-	return bdev->synchronous && !bdev_channel_here(bdev)->gated;
+	return bdev_completes_inline_for(bdev, SIZE_MAX);
 }
 
 bool bdev_takes_data_at_once(const struct bdev *bdev)
 {
-	while (bdev->transparent && !bdev_channel_here(bdev)->gated)
+	return bdev_takes_data_at_once_for(bdev, SIZE_MAX);
+}
+
+bool bdev_writes_from_anywhere(const struct bdev *bdev)
+{
+	if (LIKELY(!this_reactor->copier))
+		return bdev->writes_from_anywhere;
+	while (bdev->transparent)
 		bdev = bdev->base;
-	return bdev_completes_inline(bdev);
+	return bdev->writes_from_anywhere || bdev->uses_copier;
 }
 
 bool bdev_digests_data(const struct bdev *bdev)

@@ -96,6 +96,11 @@ void bdev_abort(struct bdev_io *io);
 bool bdev_completes_inline(const struct bdev *bdev);
 /* Whether that holds of the data, though the I/O may be pending. */
 bool bdev_takes_data_at_once(const struct bdev *bdev);
+/* Both, for an I/O of this size. They differ from those only where a DMA engine takes long ones. */
+bool bdev_completes_inline_for(const struct bdev *bdev, size_t bytes);
+bool bdev_takes_data_at_once_for(const struct bdev *bdev, size_t bytes);
+/* Whether the data of a write submitted now needs no alignment, even if it stays pending. */
+bool bdev_writes_from_anywhere(const struct bdev *bdev);
 /* Whether data that changes during its I/O fails a digest, which may cost others a connection. */
 bool bdev_digests_data(const struct bdev *bdev);
 

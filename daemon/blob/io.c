@@ -246,7 +246,8 @@ enum bdev_status blob_try_inline(struct blob *blob, const struct bdev_io *like)
 	bool writes = like->op == BDEV_WRITE;
 	struct bdev_io io; /* member by member, since the private ones are many */
 
-	if (like->op > BDEV_WRITE || like->fua || !bdev_completes_inline(store->bdev) ||
+	if (like->op > BDEV_WRITE || like->fua ||
+	    !bdev_completes_inline_for(store->bdev, like->block_count * store->block_size) ||
 	    (writes && !is_writable(blob)) ||
 	    !(io.first_block = locate(blob, like->first_block, like->block_count, writes)))
 		return BDEV_PENDING;

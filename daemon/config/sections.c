@@ -10,6 +10,7 @@
 #include "core/suggest.h"
 #include "nvmf/nvmf.h"
 #include "nvmf/subsystem.h"
+#include "transports/dma/accel.h"
 #include "transports/iscsi/iscsi.h"
 #include "transports/tcp/options.h"
 #include "transports/vhost/vhost.h"
@@ -71,6 +72,7 @@ static const struct {
 } sections[] = {
 	{{"keyring"}, keyring_describe},
 	{{"sock"}, tcp_options_describe},
+	{{"accel"}, accel_describe},
 	{{"bdev", {needed_by_bdev, ARRAY_SIZE(needed_by_bdev)}}, describe_bdevs},
 	{{"nvmf", {needed_by_nvmf, ARRAY_SIZE(needed_by_nvmf)}}, describe_nvmf},
 	{{"iscsi", {needed_by_iscsi, ARRAY_SIZE(needed_by_iscsi)}}, iscsi_describe},

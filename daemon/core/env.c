@@ -175,13 +175,23 @@ static int start_dpdk(struct error *error)
 		length += snprintf(cores + length, sizeof(cores) - (size_t)length, ",%u@%d", i + 1,
 				   reactors[i].cpu);
 
-	/* Its heap is fixed and small. Data lives in our own mappings, which find hugepages. */
+	/*
+	 * Its heap is fixed and small. Data lives in our own mappings, which find hugepages. Each
+	 * bus may have only a device that cannot exist, so DPDK touches none until it is given one.
+	 */
 	char *arguments[] = {
-		"basalt",      "--lcores",
-		cores,	       "--no-huge",
-		"-m",	       "16",
-		"--no-pci",    "--no-telemetry",
-		"--no-shconf", "--log-level=*:critical",
+		"basalt",
+		"--lcores",
+		cores,
+		"--no-huge",
+		"-m",
+		"16",
+		"--allow=pci:ffff:ff:1f.7",
+		"--allow=dsa:wq65535.0",
+		"--iova-mode=va",
+		"--no-telemetry",
+		"--no-shconf",
+		"--log-level=*:critical",
 	};
 	if (rte_eal_init(ARRAY_SIZE(arguments), arguments) < 0)
 		return error_set(error, -rte_errno, "DPDK cannot start: %s",

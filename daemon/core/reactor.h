@@ -90,6 +90,7 @@ struct reactor {
 	bool skip_spin;
 	bool stay_awake;
 	bool stopping;
+	struct copier *copier; /* its DMA engine, or NULL */
 };
 
 extern _Thread_local struct reactor *this_reactor;

@@ -6,6 +6,7 @@
 #include "bdev_modules/partition/partition.h"
 #include "config/ptpl_file.h"
 #include "nvmf/nvmf.h"
+#include "transports/dma/accel.h"
 #include "transports/pcie/pcie.h"
 #include "transports/rdma/rdma.h"
 #include "transports/tcp/host.h"
@@ -34,6 +35,7 @@ void parts_begin_to_stop(void)
 void parts_stop_await(void)
 {
 	parts_begin_to_stop();
+	accel_stop_await();
 	/* A call that is still under way may yet create a device. */
 	tasks_cancel_waits();
 	tasks_finish_await();

@@ -153,7 +153,7 @@ static enum nvme_status read_blocks(struct nvmf_request *request)
 
 static bool stays_in_place(struct nvmf_request *request)
 {
-	return request->io.bdev->writes_from_anywhere &&
+	return bdev_writes_from_anywhere(request->io.bdev) &&
 	       (request->inbox ||
 		nvmf_request_hold(request, request->data.iov_base, request->data.iov_len));
 }
@@ -195,8 +195,10 @@ static enum nvme_status write_or_compare(struct nvmf_request *request, enum bdev
 		return status;
 	if (UNLIKELY(request->partner))
 		return compare_and_write(request, op == BDEV_COMPARE);
-	request->used_at_once = bdev_takes_data_at_once(request->io.bdev);
-	request->queue->wants_inbox = request->io.bdev->writes_from_anywhere;
+	request->used_at_once =
+		bdev_takes_data_at_once_for(request->io.bdev, request->data.iov_len);
+	request->queue->wants_inbox =
+		!request->used_at_once && bdev_writes_from_anywhere(request->io.bdev);
 	if (!nvmf_request_has_data(request))
 		return NVME_PENDING;
 	if (!request->used_at_once && !stays_in_place(request) && !nvmf_request_keep_data(request))

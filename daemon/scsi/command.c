@@ -272,7 +272,8 @@ bool scsi_takes_data_at_once(const struct scsi_command *command)
 {
 	const struct scsi_unit *unit = scsi_unit_of(command);
 
-	return command->is_plain && unit && bdev_takes_data_at_once(unit->claim.bdev);
+	return command->is_plain && unit &&
+	       bdev_takes_data_at_once_for(unit->claim.bdev, command->length);
 }
 
 const void *scsi_borrow(struct scsi_command *command, bool stable)

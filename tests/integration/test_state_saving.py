@@ -166,6 +166,9 @@ def one_change_by_each_method(folder, target):
     yield "log_set_level", {"level": "ERROR"}
     yield "log_set_print_level", {"level": "NOTICE"}
     yield "sock_impl_set_options", {"impl_name": "posix", "enable_quickack": True}
+    for module in ("ioat", "dsa", "skeleton"):
+        yield f"{module}_scan_accel_module", {}
+    yield "accel_disable_module", {"module": "skeleton"}
     yield "bdev_set_options", {"bdev_auto_examine": False}
     yield "bdev_examine", {"name": "Null0"}
     yield "bdev_nvme_set_options", {"timeout_us": 5_000_000}

@@ -25,6 +25,7 @@ BUSES = """
     -device intel-iommu,intremap=off,aw-bits=48
     -device pxb-pcie,id=bypass,bus_nr=0x80,bypass_iommu=on,addr=1b.0
     -device pcie-root-port,id=bay,bus=bypass,chassis=1
+    -device pci-testdev,bus=pcie.0,addr=1a.0
 """
 
 
@@ -234,3 +235,22 @@ def test_a_failed_attach_says_why(guest, start_daemon):
     bind(guest, VFIO)
     guest.run("modprobe -r nvme")
     assert daemon.attach(VFIO.address) == ["Nvme0n1", "Nvme0n2"], "VFIO needs no hugepages"
+
+
+def test_a_dma_engine_that_does_not_copy_is_refused_and_let_go(guest, start_daemon):
+    """QEMU has no I/OAT, so a device that does nothing passes for one in sysfs."""
+    engine = Ssd("engine", "0000:00:1a.0", "", "vfio-pci")
+    device = f"{DEVICES}/{engine.address}"
+    for name, number in ("vendor", "0x8086"), ("device", "0x2021"):
+        guest.run(f"echo {number} >/run/{name}; mount --bind /run/{name} {device}/{name}")
+    bind(guest, engine)
+    bind(guest, VFIO)
+    daemon = start_daemon()
+    with pytest.raises(RpcError, match=f"DMA engine {engine.address}: it has failed a trial copy"):
+        daemon.call("ioat_scan_accel_module")
+    with pytest.raises(RpcError, match="its driver has given it up"):
+        daemon.call("ioat_scan_accel_module")
+    assert daemon.call("framework_get_config", name="accel") == []
+    # A group opens only once, so DPDK has neither kept the engine nor taken the SSD.
+    guest.run(f": <>/dev/vfio/$(basename $(readlink {device}/iommu_group))")
+    assert daemon.attach(VFIO.address)

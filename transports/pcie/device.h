@@ -34,6 +34,8 @@ int pci_list(struct nvme_location **found, size_t *count, struct error *error);
 /* Blocks. Opens the device in the way that its driver calls for. */
 int pci_open(const char *address, struct pcie_device **device, struct error *error);
 int pci_numa_node(const char *address);
+/* The flag that stands in the way of its use, or NULL. */
+const char *pci_forbidding_flag(const char *address);
 /* Visits each range of the bus that a device or a bridge answers to. */
 void pci_visit_ranges(void (*visit)(uint64_t first, uint64_t last, void *context), void *context);
 

@@ -82,8 +82,7 @@ int pcie_restrict(const char *address, bool allowed, struct error *error)
 	return 0;
 }
 
-/* The flag that stands in the way, or NULL. */
-static const char *forbidding_flag(const char *address)
+const char *pci_forbidding_flag(const char *address)
 {
 	const struct restriction *restriction;
 	bool any_allowed = false, allowed = false;
@@ -160,7 +159,7 @@ static int is_attachable(const struct dirent *entry)
 	return strcmp(pci_attribute(entry->d_name, "class").text, NVME_CLASS) == 0 &&
 	       (strcmp(driver.text, "vfio-pci") == 0 ||
 		strcmp(driver.text, "uio_pci_generic") == 0) &&
-	       !forbidding_flag(entry->d_name);
+	       !pci_forbidding_flag(entry->d_name);
 }
 
 int pci_list(struct nvme_location **found, size_t *count, struct error *error)
@@ -190,7 +189,7 @@ int pci_open(const char *address, struct pcie_device **device, struct error *err
 {
 	const struct pci_text class = pci_attribute(address, "class");
 	const struct pci_text driver = pci_link(address, "driver");
-	const char *flag = forbidding_flag(address);
+	const char *flag = pci_forbidding_flag(address);
 
 	if (flag)
 		return error_set(error, -EPERM,

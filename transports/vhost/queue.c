@@ -509,7 +509,7 @@ void vhost_queue_free(struct vhost_queue *queue)
 
 bool vhost_span_suits(const struct vhost_span *span, const struct bdev *bdev)
 {
-	bool is_inline = bdev_completes_inline(bdev);
+	bool is_inline = bdev_completes_inline_for(bdev, span->bytes);
 	size_t lengths = 0, addresses = 0;
 
 	for (unsigned int i = 0; i < span->count; i++) {

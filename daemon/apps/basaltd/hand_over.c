@@ -21,6 +21,7 @@
 #include "rpc/methods/upgrade.h"
 #include "rpc/server/server.h"
 #include "state/handover.h"
+#include "transports/dma/accel.h"
 
 enum {
 	CALLS_MS = 10000,
@@ -139,8 +140,9 @@ static int pause_and_commit_await(struct error *error)
 	return rc;
 }
 
-static void detach_controllers(void *has_ended)
+static void detach_devices(void *has_ended)
 {
+	accel_stop_await();
 	nvme_bdevs_let_go_await();
 	*(bool *)has_ended = true;
 	event_signal(&progress);
@@ -153,7 +155,7 @@ static void let_go_await(void)
 
 	state_stop_retrying();
 	bdevs_stop_examining();
-	if (task_start_service(detach_controllers, &has_detached))
+	if (task_start_service(detach_devices, &has_detached))
 		deadline = 0;
 	front_ends_let_go();
 	nvmf_let_go_await(ticks_after_ms(CLOSING_MS));

@@ -5,9 +5,19 @@
 
 from .parameter import Parameter as P
 
-ALIASES = {"nvmf_subsystem_create": "nvmf_create_subsystem", "construct_vhost_blk_controller": "vhost_create_blk_controller", "construct_vhost_scsi_controller": "vhost_create_scsi_controller", "add_vhost_scsi_lun": "vhost_scsi_controller_add_target", "remove_vhost_scsi_target": "vhost_scsi_controller_remove_target", "set_vhost_controller_coalescing": "vhost_controller_set_coalescing", "remove_vhost_controller": "vhost_delete_controller", "get_vhost_controllers": "vhost_get_controllers"}
+ALIASES = {"ioat_scan_accel_engine": "ioat_scan_accel_module", "ioat_scan_copy_engine": "ioat_scan_accel_module", "scan_ioat_copy_engine": "ioat_scan_accel_module", "dsa_scan_accel_engine": "dsa_scan_accel_module", "nvmf_subsystem_create": "nvmf_create_subsystem", "construct_vhost_blk_controller": "vhost_create_blk_controller", "construct_vhost_scsi_controller": "vhost_create_scsi_controller", "add_vhost_scsi_lun": "vhost_scsi_controller_add_target", "remove_vhost_scsi_target": "vhost_scsi_controller_remove_target", "set_vhost_controller_coalescing": "vhost_controller_set_coalescing", "remove_vhost_controller": "vhost_delete_controller", "get_vhost_controllers": "vhost_get_controllers"}
 
 METHODS: dict[str, dict[str, P]] = {
+    "ioat_scan_accel_module": {},
+    "dsa_scan_accel_module": {
+        "config_kernel_mode": P("bool", must_be_off="Basalt drives an engine through vfio-pci, and not through the kernel's work queues"),
+    },
+    "skeleton_scan_accel_module": {},
+    "accel_disable_module": {
+        "module": P("enum", choices=('ioat', 'dsa', 'skeleton'), required=True),
+    },
+    "accel_get_opc_assignments": {},
+    "accel_get_stats": {},
     "bdev_set_options": {
         "bdev_auto_examine": P("bool"),
         "bdev_io_pool_size": P("integer", range=(0, 4294967295), unused=True),

@@ -1,4 +1,5 @@
 # Generated from rpc/schema by generate.py. Do not edit.
+from .accel import AccelMethods
 from .bdev import BdevMethods
 from .blobfs import BlobfsMethods
 from .framework import FrameworkMethods
@@ -12,6 +13,7 @@ from .vhost import VhostMethods
 
 
 class Methods(
+    AccelMethods,
     BdevMethods,
     BlobfsMethods,
     FrameworkMethods,

@@ -1,6 +1,7 @@
 # Generated from rpc/schema by generate.py. Do not edit.
 """The shapes of results, and of the objects that methods take (named ...Params)."""
 
+from .accel import AccelAssignments, AccelEngine, AccelModule, AccelOperation, AccelStats
 from .bdev import (
     AioDetails,
     Bdev,
@@ -132,6 +133,11 @@ from .vhost import (
 )
 
 __all__ = [
+    "AccelAssignments",
+    "AccelEngine",
+    "AccelModule",
+    "AccelOperation",
+    "AccelStats",
     "Address",
     "AddressParams",
     "AdminPassthruParams",
