@@ -5,7 +5,7 @@ from typing import Any
 from ..declared.calls import Values, call, checked_values
 from ..declared.errors import ConfigError
 from ..declared.folding import Statement
-from ..declared.kinds import KINDS, controllers, options
+from ..declared.kinds import KINDS, accel, controllers, options
 from ..declared.kinds.target import DEFAULT_NAMESPACES, SET_ANA_STATE
 from ..declared.signatures import METHODS
 from ..declared.splitting import split
@@ -87,7 +87,8 @@ class Draft:
         self._claimed |= claimed
 
     def _append(self, method: str, values: Values) -> None:
-        section = self._sections.setdefault(method.partition("_")[0], [])
+        name = "accel" if KINDS.get(method) in accel.KINDS else method.partition("_")[0]
+        section = self._sections.setdefault(name, [])
         section.append(call(method, values)._asdict())
 
 

@@ -1,4 +1,4 @@
-"""The sections of SPDK's INI files that make block devices."""
+"""The sections of SPDK's INI files that make block devices, or speed them up."""
 
 import re
 from collections.abc import Callable
@@ -71,6 +71,13 @@ def _add_controllers(draft: Draft, section: Section) -> None:
             draft.leave_out(line.where, checks, "Basalt checks no protection information")
 
 
+def _add_engines(module: str, draft: Draft, section: Section) -> None:
+    """The oldest files turn them off with Disable, and later ones on with Enable."""
+    enable, disable = section.take("Enable"), section.take("Disable")
+    if (enable and enable.flag()) or (disable and not disable.flag()):
+        draft.add(section.where, f"{module} DMA engines", f"{module}_scan_accel_module", {})
+
+
 def _transport_id(line: Line, text: str) -> Values:
     values = {}
     for word in text.split():
@@ -85,6 +92,8 @@ def _transport_id(line: Line, text: str) -> Values:
 
 # By their titles in lower case. A device comes after any that it can be stacked on.
 SECTIONS: dict[str, Callable[[Draft, Section], None]] = {
+    "ioat": partial(_add_engines, "ioat"),
+    "idxd": partial(_add_engines, "dsa"),
     "nvme": _add_controllers,
     "malloc": _add_ram_disks,
     "null": _add_null_devices,

@@ -62,6 +62,15 @@ def test_the_global_dry_run_flag_changes_nothing_either(rpc_py, shared_daemon, r
     assert bdev_names(rpc) == []
 
 
+def test_dma_engines_stay_until_they_are_pruned(apply, rpc):
+    config = [call("skeleton_scan_accel_module")]
+    assert apply(config).changes == ["+  skeleton DMA engines"]
+    assert apply(config, "--prune").changes == apply([]).changes == []
+    assert rpc.accel_get_opc_assignments() == {"copy": "skeleton"}
+    assert apply([], "--prune").changes == ["-  skeleton DMA engines"]
+    assert rpc.accel_get_opc_assignments() == {"copy": "software"}
+
+
 def test_a_saved_configuration_is_unchanged_here_and_the_same_elsewhere(
     start_daemon, apply_to, image
 ):

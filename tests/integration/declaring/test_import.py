@@ -110,6 +110,10 @@ def test_a_later_ini_file(move, image):
   Dev Null0 8 512
 [Split]
   Split Malloc1 2
+[Ioat]
+  Disable No
+[Idxd]
+  Enable No
 [Transport]
   Type tcp
   MaxQueueDepth 99999
@@ -126,6 +130,7 @@ def test_a_later_ini_file(move, image):
   Namespace Null0 5000
 """)
     assert namespaces_of(rpc) == {2: "Malloc0", 100: "AIO0"}
+    assert rpc.framework_get_config(name="accel") == [{"method": "ioat_scan_accel_module"}]
     [made] = rpc.nvmf_get_subsystems(nqn=NQN)
     assert (made["allow_any_host"], made["hosts"]) == (False, [{"nqn": HOST}])
     assert [each["traddr"] for each in made["listen_addresses"]] == ["::1"]

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from ..calls import Values
 from ..setting import Kind
-from . import bdevs, controllers, iscsi, keys, options, target, vhost, volumes
+from . import accel, bdevs, controllers, iscsi, keys, options, target, vhost, volumes
 
 # Where nothing else decides, settings are made in this order and removed in the reverse.
 KINDS: dict[str, Kind] = {
     kind.method: kind
     for kind in (
         *options.KINDS,
+        *accel.KINDS,
         keys.KEY,
         target.TRANSPORT,
         controllers.PATH,
