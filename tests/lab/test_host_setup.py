@@ -258,7 +258,12 @@ def test_unsuitable_devices_and_drivers_are_refused(machine):
     assert f"not viable, since {TWINS[1]} is in it" in complaints(errors, TWINS[0])
     assert "no IOMMU group" in complaints(errors, NO_IOMMU)
 
-    errors = machine.refused(f"bind --driver uio_pci_generic --user nobody {PLAIN[0]}")
+    # It passes for an I/OAT engine.
+    for name, number in ("vendor", "0x8086"), ("device", "0x6f2e"):
+        file = f"{DEVICES}/{SPARE_CARD}/{name}"
+        machine.change(f"echo {number} >/run/{name}; mount -B /run/{name} {file}", f"umount {file}")
+    errors = machine.refused(f"bind --driver uio_pci_generic --user nobody {PLAIN[0]} {SPARE_CARD}")
+    assert "a DMA engine needs vfio-pci" in complaints(errors, SPARE_CARD)
     assert "the IOMMU would block its DMA" in errors
     assert "only root can drive it" in errors
 
