@@ -82,6 +82,8 @@ static __attribute__((noinline)) enum bdev_status offer_to_copier(struct bdev_io
 	struct copy *copy = (struct copy *)io->scratch;
 
 	static_assert(sizeof(*copy) <= sizeof(io->scratch), "a copy lies in its I/O");
+	if (io->op > BDEV_WRITE || !copier_wants(bdev_io_bytes(io)))
+		return execute(io);
 	*copy = (struct copy){
 		.done = copied,
 		.memory = memory_at(io->bdev, bdev_io_offset(io)),
@@ -90,12 +92,12 @@ static __attribute__((noinline)) enum bdev_status offer_to_copier(struct bdev_io
 		.iov_count = io->iov_count,
 		.to_memory = io->op == BDEV_WRITE,
 	};
-	return io->op <= BDEV_WRITE && copier_start(copy) ? BDEV_PENDING : execute(io);
+	return copier_start(copy) ? BDEV_PENDING : execute(io);
 }
 
 static enum bdev_status submit(struct bdev_io *io)
 {
-	return copier_wants(bdev_io_bytes(io)) ? offer_to_copier(io) : execute(io);
+	return UNLIKELY(bdev_io_reactor(io)->copier) ? offer_to_copier(io) : execute(io);
 }
 
 static const void *lend(struct bdev *bdev, uint64_t offset, size_t bytes, bool stable)

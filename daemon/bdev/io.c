@@ -170,17 +170,22 @@ void bdev_abort(struct bdev_io *io)
 		io->bdev->ops->abort(io);
 }
 
-bool bdev_completes_inline_for(const struct bdev *bdev, size_t bytes)
+static inline bool completes_inline(const struct bdev *bdev, size_t bytes)
 {
 	return bdev->synchronous && !bdev_channel_here(bdev)->gated &&
 	       !(copier_wants(bytes) && bdev->uses_copier);
+}
+
+bool bdev_completes_inline_for(const struct bdev *bdev, size_t bytes)
+{
+	return completes_inline(bdev, bytes);
 }
 
 bool bdev_takes_data_at_once_for(const struct bdev *bdev, size_t bytes)
 {
 	while (bdev->transparent && !bdev_channel_here(bdev)->gated)
 		bdev = bdev->base;
-	return bdev_completes_inline_for(bdev, bytes);
+	return completes_inline(bdev, bytes);
 }
 
 bool bdev_completes_inline(const struct bdev *bdev)
