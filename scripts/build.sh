@@ -30,5 +30,5 @@ build_threads() {
 # The generated headers and the compilation database, which clang-tidy reads.
 generate_sources() {
 	configure build OFF
-	cmake --build build --target api
+	cmake --build build --target public_headers
 }

@@ -38,6 +38,17 @@ as_root() {
 	fi
 }
 
+# Two commands may run side by side, but only one installs or builds at a time.
+take_turn() {
+	mkdir -p build
+	exec {turn}>build/lock
+	flock "$turn"
+}
+
+end_turn() {
+	exec {turn}>&-
+}
+
 apt_get() {
 	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "$@"

@@ -19,7 +19,7 @@ def pytest_addoption(parser):
         metavar="NAME[=FOLDER],...",
         help="the builds to test: release (in build/), sanitize (in build/sanitize/), "
         "threads (in build/threads/); "
-        "default: $BASALT_BUILDS, else the first two, but for tests/lab only sanitize",
+        "default: $BASALT_BUILDS, else sanitize, and release for what is marked both_builds",
     )
 
 
@@ -33,7 +33,8 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "build" in metafunc.fixturenames:
         builds = metafunc.config.builds
-        if metafunc.definition.path.is_relative_to(LAB) and not metafunc.config.getoption("builds"):
+        wants_both = metafunc.definition.get_closest_marker("both_builds")
+        if not (wants_both or metafunc.config.getoption("builds")):
             builds = [build for build in builds if build.sanitized]
         metafunc.parametrize("build", builds, ids=lambda b: b.name, indirect=True, scope="module")
 

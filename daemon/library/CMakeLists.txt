@@ -15,16 +15,20 @@ if(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 		list(APPEND optimise_whole -flinker-output=nolto-rel)
 	endif()
 endif()
-add_custom_command(OUTPUT ${stage}/libbasalt.a
+add_custom_command(OUTPUT ${stage}/public-names.txt
 	COMMAND ${CMAKE_COMMAND} "-DROOTS=${PROJECT_SOURCE_DIR}/daemon$<SEMICOLON>${generated}"
 		-DSTAGE=${stage} -P ${CMAKE_CURRENT_SOURCE_DIR}/stage_headers.cmake
+	DEPENDS api stage_headers.cmake
+	DEPFILE ${stage}/headers.d
+	VERBATIM)
+add_custom_target(public_headers DEPENDS ${stage}/public-names.txt)
+add_custom_command(OUTPUT ${stage}/libbasalt.a
 	COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -fPIC ${optimise_whole} -o basalt.o
 		-Wl,--whole-archive ${archives}
 	COMMAND ${CMAKE_OBJCOPY} --keep-global-symbols=public-names.txt basalt.o
 	COMMAND ${CMAKE_COMMAND} -E rm -f libbasalt.a
 	COMMAND ${CMAKE_AR} rcs libbasalt.a basalt.o
-	DEPENDS ${folders} stage_headers.cmake
-	DEPFILE ${stage}/headers.d
+	DEPENDS ${folders} public_headers ${stage}/public-names.txt
 	COMMENT "Linking libbasalt.a"
 	VERBATIM)
 add_custom_target(libbasalt ALL DEPENDS ${stage}/libbasalt.a)

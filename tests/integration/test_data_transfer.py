@@ -6,6 +6,8 @@ from served import DIGESTS, DISK_BLOCKS, KIB, MIB, catch_up, noise
 from support.nvme import Status, commands, pdu
 from support.nvme.commands import Log, Property
 
+pytestmark = pytest.mark.both_builds
+
 NEGOTIATIONS = {
     "plain": {},
     "header digest": {"header_digest": True},

@@ -13,6 +13,8 @@ from basalt import RpcError
 from support.nvme import Closed, CommandFailed, Status, commands
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 LARGE = 128 * KIB
 
 

@@ -8,6 +8,8 @@ from support.nvme.commands import Property
 from support.nvme.controller import CC_SHUTDOWN, CSTS_SHUTDOWN_COMPLETE, CSTS_SHUTDOWN_MASK
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 CSTS_FATAL = 1 << 1
 
 

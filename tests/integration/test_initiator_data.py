@@ -11,6 +11,8 @@ from support.nvme.commands import Admin, Io, Property
 from support.nvme.pdu import Type
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 FUA = 1 << 30
 DIGESTS = {"hdgst": True, "ddgst": True}
 

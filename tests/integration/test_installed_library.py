@@ -13,6 +13,8 @@ from support.blobfs import write_disk_config
 from support.builds import ROOT
 from support.storage import image, run
 
+pytestmark = pytest.mark.both_builds
+
 # Each is a promise to the library's users, so none may join or leave unnoticed.
 HEADERS = {
     "auth": "secret",

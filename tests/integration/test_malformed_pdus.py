@@ -7,6 +7,8 @@ from support.nvme import Closed, commands, pdu
 from support.nvme.pdu import Fes, Flag, Offset, Type
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 SEQUENCE_ERROR = (Fes.SEQUENCE_ERROR, 0)
 OUT_OF_RANGE = (Fes.DATA_OUT_OF_RANGE, 0)
 LIMIT_EXCEEDED = (Fes.DATA_LIMIT_EXCEEDED, 0)

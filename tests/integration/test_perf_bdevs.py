@@ -11,6 +11,8 @@ from served import AN_HOUR_US, KIB, MIB, noise
 
 from support.storage import image
 
+pytestmark = pytest.mark.both_builds
+
 
 @pytest.fixture
 def perf(build):

@@ -18,6 +18,8 @@ from support import nvme
 from support.builds import ROOT
 from support.nvme import Command, Status, commands, pdu
 
+pytestmark = pytest.mark.both_builds
+
 BLOCKS = 96
 NEGOTIATIONS = st.sampled_from([{}, DIGESTS, {"flow_control": False, "hpda": 3}])
 

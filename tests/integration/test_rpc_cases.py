@@ -18,6 +18,8 @@ from support.builds import ROOT
 from support.patterns import mismatch
 from support.ports import free_port
 
+pytestmark = pytest.mark.both_builds
+
 METHOD_NOT_FOUND = -32601
 SCENARIOS = [
     pytest.param(steps, id=f"{path.stem}: {title}")

@@ -88,6 +88,7 @@ def random_calls(seed, file, port):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.both_builds
 def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp_path):
     """The other daemon is never killed. It gets the same calls, but for its port."""
     ports, file = [free_port(), free_port()], image(tmp_path)

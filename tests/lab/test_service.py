@@ -218,8 +218,9 @@ def test_files_may_be_wherever_its_user_can_write(machine):
 def test_the_vhost_group_reaches_controllers_and_not_rpc(machine):
     def ask_features(path, group):
         request = r"\1\0\0\0\1\0\0\0\0\0\0\0"
-        client = f"setpriv --reuid nobody --regid nogroup --groups {group} socat - UNIX:{path}"
-        return machine.attempt(f"(printf '{request}'; sleep 1) | {client} | wc -c")
+        client = f"setpriv --reuid nobody --regid nogroup --groups {group} socat -t 30"
+        address = f"UNIX:{path},shut-none,readbytes=20"
+        return machine.attempt(f"printf '{request}' | {client} - {address} | wc -c")
 
     machine.call("vhost_create_scsi_controller", ctrlr="host")
     (controller,) = machine.call("vhost_get_controllers")

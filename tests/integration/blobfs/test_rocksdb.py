@@ -11,6 +11,8 @@ from support.blobfs import make_blobfs, write_disk_config
 from support.children import die_with_parent
 from support.storage import MIB, image
 
+pytestmark = pytest.mark.both_builds
+
 KILLS = 4
 
 

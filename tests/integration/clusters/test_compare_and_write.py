@@ -156,6 +156,7 @@ def test_it_counts_against_a_limit_on_writes(target):
 
 
 @pytest.mark.parametrize(("kind", "count"), [("ram", 100_000), ("file", 2000), ("volume", 2000)])
+@pytest.mark.both_builds
 def test_racing_increments_on_two_reactors_lose_none(
     start_daemon, serve, nvme_load, storage, kind, count
 ):

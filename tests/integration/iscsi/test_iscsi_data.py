@@ -13,6 +13,8 @@ from support.load import IscsiExport
 from support.storage import image
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 AGREEMENTS = {
     "usual": {},
     "digests": DIGESTS,

@@ -6,6 +6,7 @@ import re
 import select
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -57,7 +58,12 @@ def complaint_of(*words, **options):
 
 
 def start_rpc_py(*words, **options):
-    return subprocess.Popen([*COMMAND, *map(str, words)], preexec_fn=die_with_parent, **options)
+    def prepare():
+        die_with_parent()
+        # A shell starts a job in the background with this ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen([*COMMAND, *map(str, words)], preexec_fn=prepare, **options)
 
 
 class HttpGateway:

@@ -17,6 +17,8 @@ from support.nvme import DISCOVERY_NQN, HOST_NQN, Status, commands, pdu
 from support.nvme.tls import SUITES, HandshakeFailed, derive, from_retained
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 OWN_PSK = derive(PSK, HOST_NQN, NQN)
 REQUIRED, NOT_REQUIRED, TLS_1_3 = 1, 2, 2
 

@@ -279,6 +279,8 @@ def test_a_write_that_waits_does_not_reach_the_next_holder_of_its_namespace_id(t
     with held_at(gateway.daemon, Step.LET_GO):
         target.call("remove_listener", listen_address=target.export.address)
         write = queue.submit(commands.write(1, 0, noise(512)))
+    # The answer to a later command shows that the write has been received.
+    assert queue.wait(queue.submit(commands.write(9, 0, bytes(512)))).status != Status.SUCCESS
     removal = {"nqn": GATEWAY_NQN, "nsid": 1}
     addition = {"nqn": GATEWAY_NQN, "namespace": {"bdev_name": "Other", "nsid": 1}}
     with RawRpc(gateway.daemon) as client:

@@ -20,6 +20,7 @@ from support.waiting import wait_until
 BEFORE_THE_COMMIT = [step for step in Step if step < Step.COMMIT]
 
 
+@pytest.mark.both_builds
 def test_fifty_in_a_row_under_verified_load_leave_nothing_behind(target, storage, nvme_load):
     daemon, rpc = target.daemon, target.rpc
     rounds = 10 if daemon.build.sanitized else 50

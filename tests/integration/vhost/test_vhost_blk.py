@@ -29,6 +29,8 @@ from support.vhost.front_end import state
 from support.vhost.ring import PAGE, cut
 from support.waiting import wait_until
 
+pytestmark = pytest.mark.both_builds
+
 # The offset of the data from a page, its length, and the lengths of its first descriptors.
 LAYOUTS = {
     "one page": (0, 4 * KIB, []),

@@ -7,11 +7,14 @@ import threading
 import time
 from dataclasses import dataclass
 
+import pytest
 from keeper import missing
 from pools import KIB, MIB
 
 from basalt import BasaltError, Client, RpcError
 from support.nvme import Closed, Status, commands
+
+pytestmark = pytest.mark.both_builds
 
 PLACE, PLACES, DEPTH, SNAPSHOTS = 4 * KIB, 256, 16, 3
 
