@@ -130,6 +130,8 @@ static enum bdev_status step(struct blob_io *io)
 	if (UNLIKELY(!has_data(io))) {
 		bool may_drop = io->step_blocks == cluster_blocks && !io->cannot_drop;
 
+		if (io->allocates)
+			return own ? BDEV_OK : ask(io, REQUEST_OWN, logical, 1);
 		if (may_drop && cluster_is_real(cluster))
 			return ask(io, REQUEST_DROP, logical,
 				   (uint32_t)MIN(left / cluster_blocks, DROPS_PER_REQUEST));
@@ -190,7 +192,7 @@ static bool is_writable(const struct blob *blob)
 	return blob->store->writable && !(LOAD_RELAXED(&blob->flags) & BLOB_READ_ONLY);
 }
 
-enum bdev_status blob_submit(struct blob_io *io)
+static enum bdev_status start(struct blob_io *io)
 {
 	const struct blob *blob = io->blob;
 	uint64_t size = (uint64_t)LOAD_RELAXED(&blob->size) * blob->store->cluster_blocks;
@@ -214,6 +216,19 @@ enum bdev_status blob_submit(struct blob_io *io)
 	if (UNLIKELY(status == BDEV_PENDING && io->transient && io->op == BDEV_WRITE))
 		keep_data(io);
 	return status;
+}
+
+enum bdev_status blob_submit(struct blob_io *io)
+{
+	io->allocates = false;
+	return start(io);
+}
+
+enum bdev_status blob_allocate(struct blob_io *io)
+{
+	io->op = BDEV_WRITE_ZEROES;
+	io->allocates = true;
+	return start(io);
 }
 
 void blob_abort(struct blob_io *io)

@@ -37,6 +37,7 @@ struct blob_io {
 	/* Private, but for the `nvme_status` in `below`. */
 	bool at_device;
 	bool cannot_drop;
+	bool allocates;
 	bool owes_sync;
 	uint8_t side;
 	enum bdev_status verdict;
@@ -53,6 +54,8 @@ struct blob_io {
  * unmapped or zeroed are given back.
  */
 enum bdev_status blob_submit(struct blob_io *io);
+/* As a write, but moves no data: the range gets its own clusters, so no write to it lacks space. */
+enum bdev_status blob_allocate(struct blob_io *io);
 void blob_abort(struct blob_io *io);
 /*
  * The short way for a read or a write like this one, whose range the caller has checked.

@@ -36,7 +36,7 @@ struct blobfs_options {
 
 struct blobfs_usage {
 	uint64_t total_bytes;
-	uint64_t free_bytes; /* of which what is yet to be written back will take some */
+	uint64_t free_bytes;
 	uint64_t file_count;
 	uint64_t bytes_read; /* from the device, since the mount */
 	uint64_t bytes_written;
@@ -91,7 +91,7 @@ int blobfs_read(struct blobfs_file *file, uint64_t offset, void *data, size_t by
 		struct error *error);
 /*
  * A gap before `offset` reads as zeroes. A write that fails may have stored its start. One that
- * succeeds is kept in memory until the device has taken it, so a full store may fail a later call.
+ * succeeds is kept in memory until the device has taken it, and has its space.
  */
 int blobfs_write(struct blobfs_file *file, uint64_t offset, const void *data, size_t bytes,
 		 struct error *error);

@@ -161,6 +161,8 @@ static int shorten(struct blobfs_file *file, uint64_t size, struct error *error)
 	file->stored_size = stat.size;
 	file->stored_modified = stat.modified;
 	file->stale_end = roundup(size, file->fs->cluster_bytes);
+	file->allocated_to = MIN(file->allocated_to, file->stale_end);
+	file->allocated_from = MIN(file->allocated_from, file->allocated_to);
 	return 0;
 }
 

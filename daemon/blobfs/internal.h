@@ -51,6 +51,7 @@ struct job {
 	uint64_t offset;
 	uint64_t bytes;
 	char *data;
+	bool allocates;
 	enum bdev_status status;
 	atomic_uint state; /* a futex; 0 when it is not running */
 };
@@ -105,7 +106,9 @@ struct blobfs_file {
 	_Atomic uint64_t size;
 	_Atomic int64_t modified;
 	_Atomic uint64_t changes;
-	uint64_t stale_end; /* between the size and this, the device may not hold zeroes */
+	uint64_t stale_end;	 /* between the size and this, the device may not hold zeroes */
+	uint64_t allocated_from; /* a range of whole clusters that it is known to have */
+	uint64_t allocated_to;
 
 	pthread_mutex_t syncing;
 	uint64_t stored_size;
@@ -171,6 +174,7 @@ bool job_is_running(const struct job *job);
 void job_join(struct job *job);
 enum bdev_status job_run(const struct blobfs_file *file, enum bdev_op op, uint64_t offset,
 			 uint64_t bytes, void *data);
+enum bdev_status job_allocate(const struct blobfs_file *file, uint64_t offset, uint64_t bytes);
 int store_create_blob(struct blobfs *fs, const struct blob_attribute *attributes,
 		      struct blob **blob, struct error *error);
 int store_edit(struct blobfs *fs, const struct blob_edit *edits, size_t count, struct error *error);

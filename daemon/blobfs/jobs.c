@@ -52,7 +52,7 @@ static enum bdev_status submit(struct job *job, uint64_t from, uint64_t bytes)
 		job->piece = (struct iovec){job->data + from, bytes};
 		STORE_RELAXED(total, LOAD_RELAXED(total) + bytes);
 	}
-	return blob_submit(&job->io);
+	return job->allocates ? blob_allocate(&job->io) : blob_submit(&job->io);
 }
 
 static void go_on(struct blob_io *io, enum bdev_status status)
@@ -134,6 +134,15 @@ enum bdev_status job_run(const struct blobfs_file *file, enum bdev_op op, uint64
 		for (uint64_t end = ticks_now() + ticks_from_us(SPIN_US);
 		     job_is_running(&job) && ticks_now() < end;)
 			rte_pause();
+	job_join(&job);
+	return job.status;
+}
+
+enum bdev_status job_allocate(const struct blobfs_file *file, uint64_t offset, uint64_t bytes)
+{
+	struct job job = {.bytes = bytes, .allocates = true};
+
+	dispatch(&job, file, BDEV_WRITE, offset, NULL);
 	job_join(&job);
 	return job.status;
 }

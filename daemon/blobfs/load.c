@@ -56,11 +56,13 @@ static int tidy_await(struct blobfs *fs, struct error *error)
 
 		for (size_t seen = 0; blob && count < EDITS_AT_ONCE && seen < BLOBS_PER_TURN;
 		     seen++) {
-			const struct blobfs_file *file = *blob_context(blob);
+			struct blobfs_file *file = *blob_context(blob);
 			uint64_t kept = file ? howmany(file->size, fs->cluster_bytes) : 0;
 
 			if (!file || blob_extent_await(blob) > kept)
 				edits[count++] = (struct blob_edit){blob, NULL, true, kept, !file};
+			else if (blob_info(blob).allocated_clusters == kept)
+				file->allocated_to = kept * fs->cluster_bytes;
 			blob = blob_next(fs->store, blob);
 		}
 		rc = blobs_edit_await(edits, count, error);

@@ -39,7 +39,8 @@ static enum bdev_status make_room_for_dirt(struct cache *cache)
 			TAILQ_REMOVE(&cache->dirty, page, in_cache);
 			TAILQ_INSERT_TAIL(&cache->dirty, page, in_cache);
 		}
-		if (status != BDEV_OK && ++failures >= cache->dirty_count)
+		failures = status == BDEV_OK ? 0 : failures + 1;
+		if (failures && failures >= cache->dirty_count)
 			return status;
 	}
 	return BDEV_OK;
@@ -96,6 +97,24 @@ static enum bdev_status keep_pace(const struct blobfs_file *file, uint64_t index
 	return behind && behind->dirty ? clean(behind) : BDEV_OK;
 }
 
+/* So it is the write that finds the store full, and not a sync that nobody may be watching. */
+static enum bdev_status allocate(struct blobfs_file *file, uint64_t offset, size_t bytes)
+{
+	if (LIKELY(offset >= file->allocated_from && offset + bytes <= file->allocated_to))
+		return BDEV_OK;
+
+	uint64_t cluster = file->fs->cluster_bytes;
+	uint64_t from = offset - offset % cluster, to = roundup(offset + bytes, cluster);
+	enum bdev_status status = job_allocate(file, from, to - from);
+	bool adjoins = from <= file->allocated_to && to >= file->allocated_from;
+
+	if (status == BDEV_OK) {
+		file->allocated_from = adjoins ? MIN(from, file->allocated_from) : from;
+		file->allocated_to = adjoins ? MAX(to, file->allocated_to) : to;
+	}
+	return status;
+}
+
 enum bdev_status cache_write(struct blobfs_file *file, uint64_t offset, const char *data,
 			     size_t bytes)
 {
@@ -103,12 +122,13 @@ enum bdev_status cache_write(struct blobfs_file *file, uint64_t offset, const ch
 	size_t from = offset % CACHE_PAGE_BYTES, to = from + bytes, unit = file->fs->unit_bytes;
 	uint32_t units = page_units(file->fs, from, to), edges = edges_of(file->fs, from, to);
 	uint64_t index = offset / CACHE_PAGE_BYTES;
+	enum bdev_status status = allocate(file, offset, bytes);
 	struct page *page = NULL;
 
+	if (status != BDEV_OK)
+		return status;
 	pthread_mutex_lock(&cache->lock);
-
-	enum bdev_status status = from == 0 ? keep_pace(file, index) : BDEV_OK;
-	if (status != BDEV_OK ||
+	if ((from == 0 && (status = keep_pace(file, index)) != BDEV_OK) ||
 	    (status = find_page_to_change(file, index, edges, &page)) != BDEV_OK) {
 		pthread_mutex_unlock(&cache->lock);
 		return status;

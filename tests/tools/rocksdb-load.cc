@@ -9,6 +9,7 @@
  *sync it prints how many are safe, and how many compactions are running. check COUNT
  *reads back the first COUNT of those, and all checksums maintain		takes a checkpoint,
  *ingests a table, and destroys both databases
+ *	plain			writes and reads plain tables, which RocksDB wants mapped
  *	fill KEYS THREADS SYNC	prints the writes a second, of keys in random order
  *	read KEYS THREADS MS	prints the random reads a second, and the bytes read for each
  */
@@ -23,6 +24,7 @@
 #include <rocksdb/convenience.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/checkpoint.h>
 #include <thread>
@@ -169,6 +171,22 @@ void maintain(const rocksdb::Options &options, const string &path)
 		fail(left.front() + " is left");
 }
 
+void use_plain_tables(rocksdb::Options options, const string &path)
+{
+	constexpr uint64_t keys = 2000;
+
+	options.table_factory.reset(rocksdb::NewPlainTableFactory());
+	options.prefix_extractor.reset(rocksdb::NewFixedPrefixTransform(4));
+	options.allow_mmap_reads = true;
+
+	const Database db = open(options, path);
+	for (uint64_t number = 0; number < keys; number++)
+		must(db->Put({}, key_of(number), value_of(number)));
+	must(db->Flush({}));
+	for (uint64_t number = 0; number < keys; number++)
+		expect_key(db, number);
+}
+
 /* Returns the seconds that they took. */
 template <typename Work> double run_threads(uint64_t count, const Work &work)
 {
@@ -248,6 +266,8 @@ void run(rocksdb::Env *env, const string &path, const string &command,
 		check(open(options, path), numbers[0]);
 	else if (command == "maintain" && numbers.empty())
 		maintain(options, path);
+	else if (command == "plain" && numbers.empty())
+		use_plain_tables(options, path);
 	else if (command == "fill" && numbers.size() == 3)
 		fill(open(options, path), numbers[0], numbers[1], numbers[2]);
 	else if (command == "read" && numbers.size() == 3)

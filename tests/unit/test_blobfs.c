@@ -69,8 +69,9 @@ static void expect_range(struct blobfs_file *file, size_t offset, size_t bytes)
 
 static void expect_file(const char *name, size_t bytes)
 {
-	struct blobfs_file *file = open_file(name);
+	struct blobfs_file *file;
 
+	MUST(blobfs_open, fs, name, 0, &file);
 	assert_int_equal(blobfs_size(file), bytes);
 	expect_range(file, 0, bytes);
 	blobfs_close(file);
@@ -257,16 +258,38 @@ static void a_full_store_loses_nothing_that_it_took(void)
 	assert_string_equal(error.text,
 			    "cannot append to file \"a\": bdev \"disk\" is full; delete "
 			    "or shorten a file");
-	EXPECT(-ENOSPC, blobfs_sync, file);
 
 	size_t size = blobfs_size(file);
-	expect_file("a", size);
-	expect_file("ballast", 3 * MIB);
+	MUST(blobfs_sync_all, fs);
 	MUST(blobfs_delete, fs, "ballast");
-	MUST(blobfs_sync, file);
+	MUST(blobfs_append, file, written + size, MIB);
 	blobfs_close(file);
 	remount();
-	expect_file("a", size);
+	expect_file("a", size + MIB);
+	stop();
+}
+
+static void what_a_device_fails_to_write_is_kept_and_tried_again(void)
+{
+	const struct blobfs_options ample = {0};
+
+	start();
+	MUST(blobfs_unmount, fs);
+	MUST(blobfs_mount, "disk", &ample, &fs);
+
+	struct blobfs_file *file = open_file("a");
+	MUST(blobfs_write, file, 0, written + 1, 4 * MIB);
+	MUST(blobfs_sync, file);
+	memory_disk_fail(&disk, 0, UINT64_MAX);
+	MUST(blobfs_write, file, 0, written, 2 * MIB);
+	EXPECT(-EIO, blobfs_write, file, 2 * MIB, written, 1);
+	EXPECT(-EIO, blobfs_sync, file);
+	expect_range(file, 0, 2 * MIB);
+	memory_disk_fail(&disk, 0, 0);
+	MUST(blobfs_truncate, file, 2 * MIB);
+	blobfs_close(file);
+	remount();
+	expect_file("a", 2 * MIB);
 	stop();
 }
 
@@ -484,6 +507,7 @@ SUITE(blobfs, NEEDS_REACTORS, THREAD_TEST(files_are_listed_by_prefix_in_order),
       THREAD_TEST(a_gap_takes_no_space_and_a_truncate_frees_some),
       THREAD_TEST(a_stream_is_read_ahead_and_a_random_read_is_not),
       THREAD_TEST(a_full_store_loses_nothing_that_it_took),
+      THREAD_TEST(what_a_device_fails_to_write_is_kept_and_tried_again),
       THREAD_TEST(a_bad_sector_fails_only_the_reads_that_need_it),
       THREAD_TEST(threads_share_files_and_a_small_cache),
       THREAD_TEST(a_device_may_go_while_it_is_in_use),

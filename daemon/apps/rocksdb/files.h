@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cerrno>
+#include <forward_list>
 #include <memory>
+#include <mutex>
 
 #include <basalt/blobfs/blobfs.h>
 #include <rocksdb/file_system.h>
@@ -99,11 +101,26 @@ public:
 	IOStatus Read(uint64_t offset, size_t bytes, const IOOptions &, Slice *result,
 		      char *scratch, IODebugContext *) const override
 	{
-		return read(file, offset, bytes, result, scratch);
+		return scratch ? read(file, offset, bytes, result, scratch)
+			       : lend(offset, bytes, result);
 	}
 
 private:
+	/* With allow_mmap_reads, plain and cuckoo tables want memory that lasts as the file does.
+	 */
+	IOStatus lend(uint64_t offset, size_t bytes, Slice *result) const
+	{
+		const std::lock_guard<std::mutex> guard(loans_guard);
+		uint64_t size = blobfs_size(file.get());
+		std::string &loan =
+			loans.emplace_front(std::min(bytes, size - std::min(offset, size)), '\0');
+
+		return read(file, offset, loan.size(), result, loan.data());
+	}
+
 	File file;
+	mutable std::mutex loans_guard;
+	mutable std::forward_list<std::string> loans;
 };
 
 class WritableFile final : public rocksdb::FSWritableFile

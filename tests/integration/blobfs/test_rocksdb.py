@@ -72,6 +72,10 @@ def test_checkpoints_ingestion_locks_and_destruction_work(build, daemon, storage
     Database(build, daemon, image(storage.folder(), 64 * MIB)).expect("maintain")
 
 
+def test_tables_that_want_to_be_mapped_are_read(build, daemon, storage):
+    Database(build, daemon, image(storage.folder(), 64 * MIB)).expect("plain")
+
+
 def test_direct_reads_and_writes_work_from_many_threads(build, daemon, storage):
     database = Database(build, daemon, image(storage.folder(), 128 * MIB))
     database.expect("fill", 20000, 4, 0)
