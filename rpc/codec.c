@@ -248,6 +248,34 @@ static int decode_list(struct decoder *decoder, const struct rpc_type *type, jso
 	return 0;
 }
 
+/* Its values may be secrets, so no error shows one. */
+static int decode_string_map(struct decoder *decoder, json_t *json, struct api_string_map *out)
+{
+	struct api_string_map map = {0};
+	const char *key;
+	json_t *member;
+
+	if (!json_is_object(json))
+		return error_set(decoder->error, -EINVAL, "%s must be an object of strings",
+				 decoder->path);
+	if (!ARENA_LIST(decoder->arena, &map, json_object_size(json)))
+		return error_no_memory(decoder->error);
+	json_object_foreach(json, key, member) {
+		const char *value = json_string_value(member);
+
+		if (!value || strlen(value) != json_string_length(member) ||
+		    MAX(strlen(key), strlen(value)) > LONGEST_STRING)
+			return error_set(decoder->error, -EINVAL,
+					 "%s has %s, whose value must be a string of at most %d "
+					 "bytes, with no NUL",
+					 decoder->path, quote(key).text, LONGEST_STRING);
+		map.items[map.count++] = (struct api_string_pair){key, value};
+	}
+	if (out)
+		*out = map;
+	return 0;
+}
+
 static bool has_spelling(const struct rpc_field *field, const char *key)
 {
 	for (const char *const *alias = field->aliases; alias && *alias; alias++)
@@ -383,6 +411,8 @@ static int decode(struct decoder *decoder, const struct rpc_type *type, json_t *
 		return decode_list(decoder, type, json, out);
 	case RPC_KIND_OBJECT:
 		return decode_object(decoder, type, json, out);
+	case RPC_KIND_STRING_MAP:
+		return decode_string_map(decoder, json, out);
 	case RPC_KIND_JSON:
 		assert(!out); /* the generator lets no handler receive it */
 		break;
@@ -485,6 +515,20 @@ static json_t *encode_object(const struct rpc_type *type, const char *value)
 	return object;
 }
 
+static json_t *encode_string_map(const struct api_string_map *map)
+{
+	json_t *object = json_object();
+
+	for (size_t i = 0; i < map->count; i++) {
+		if (json_object_set_new(object, map->items[i].key,
+					rpc_encode_text(map->items[i].value))) {
+			json_decref(object);
+			return NULL;
+		}
+	}
+	return object;
+}
+
 json_t *rpc_encode(const struct rpc_type *type, const void *value)
 {
 	if (!type)
@@ -509,6 +553,8 @@ json_t *rpc_encode(const struct rpc_type *type, const void *value)
 		return encode_list(type, value);
 	case RPC_KIND_OBJECT:
 		return encode_object(type, value);
+	case RPC_KIND_STRING_MAP:
+		return encode_string_map(value);
 	case RPC_KIND_JSON:
 		break;
 	}

@@ -18,6 +18,7 @@ enum rpc_kind {
 	RPC_KIND_LIST,
 	RPC_KIND_OBJECT,
 	RPC_KIND_JSON,
+	RPC_KIND_STRING_MAP,
 };
 
 struct rpc_type {

@@ -36,6 +36,8 @@ static json_t *example_of(const struct rpc_type *type, bool whole)
 		return json_pack("[o]", example_of(type->item, whole));
 	case RPC_KIND_OBJECT:
 		return example_object(type, whole);
+	case RPC_KIND_STRING_MAP:
+		return json_pack("{ss}", "key", "text");
 	default:
 		return json_string("text");
 	}

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 from . import table, values
 from .usage import Parser, subcommand_parser
 
-METAVARS = {"strings": "A,B,...", "integers": "N,N,...", "members": "A,B,...", "json": "JSON"}
+METAVARS = {
+    "strings": "A,B,...",
+    "integers": "N,N,...",
+    "members": "A,B,...",
+    "json": "JSON",
+    "pairs": "KEY=VALUE",
+}
 
 
 class Call(NamedTuple):
@@ -29,6 +35,8 @@ def parse(command: table.Command, words: list[str]) -> Call:
             if block_size <= 0:
                 parser.error(f"argument block_size: {block_size} is too small; try 512 or 4096")
             value //= block_size
+        elif argument["kind"] == "pairs":
+            value = dict(value)
         holder = params
         for parent in parents:
             holder = holder.setdefault(parent, {})
@@ -61,6 +69,7 @@ def _add_value(parser: Parser, argument: table.Argument) -> None:
         parser.add_argument(
             *argument["flags"],
             dest=dest,
+            action="append" if argument["kind"] == "pairs" else "store",
             type=convert,
             required=argument["required"],
             metavar=METAVARS.get(argument["kind"], argument["label"].upper()),

@@ -38,6 +38,11 @@ def convert(argument: Argument, text: str) -> object:
             return [{"pg_tag": integer(a), "ig_tag": integer(b)} for a, b in _pairs(text, "1:2")]
         case "portals":
             return [{"host": a, "port": b} for a, b in _pairs(text, "192.0.2.1:3260")]
+        case "pairs":
+            key, equals, value = text.partition("=")
+            if not key or not equals:
+                raise ArgumentTypeError("write it as KEY=VALUE")
+            return key, value
         case "secrets":
             return [_secret(item) for item in comma_list(text)]
     return _choice(text, choices) if choices else text

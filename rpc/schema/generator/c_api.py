@@ -5,6 +5,17 @@ from collections.abc import Iterator
 from .c_names import BANNER, c_type, declare, enumerator, member, method_id, presence_flag
 from .model import Enum, List, Method, Object, types_of
 
+STRING_MAP = """\
+struct api_string_pair {
+	const char *key;
+	const char *value;
+};
+
+struct api_string_map {
+	struct api_string_pair *items;
+	size_t count;
+};
+"""
 SINK = """\
 /* An object describes itself by emitting the calls that would recreate it. */
 struct api_sink {
@@ -15,7 +26,7 @@ struct api_sink {
 
 
 def header(methods: list[Method]) -> Iterator[str]:
-    yield from (BANNER, "#pragma once", "", '#include "core/uuid.h"', "")
+    yield from (BANNER, "#pragma once", "", '#include "core/uuid.h"', "", STRING_MAP)
     for type_ in types_of(methods, used_only=True):
         if isinstance(type_, Enum):
             yield f"{c_type(type_)} {{"

@@ -10,6 +10,7 @@ SCALARS = {
     "port": "const char *",
     "uuid": "struct uuid",
     "json": "void *",
+    "string_map": "struct api_string_map",
     "u8": "uint8_t",
     "u16": "uint16_t",
     "u32": "uint32_t",

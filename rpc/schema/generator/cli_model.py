@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .model import BOOL, STRING, Field, Integer, List, Method, Object, SchemaError, Type
+from .model import BOOL, STRING, STRING_MAP, Field, Integer, List, Method, Object, SchemaError, Type
 from .values import hint
 from .wording import meaning_and_default
 
@@ -73,7 +73,7 @@ def _kind(type_: Type) -> str:
         return "json"
     if isinstance(type_, Integer):
         return "integer"
-    return "bool" if type_ == BOOL else "string"
+    return {BOOL: "bool", STRING_MAP: "pairs"}.get(type_, "string")
 
 
 def arguments(method: Method) -> list[Argument]:
@@ -161,6 +161,9 @@ def example_line(method: Method) -> str:
             continue
         if argument.kind == "bool":
             words += (argument.flags if holder[name] else argument.off_flags)[:1]
+        elif argument.kind == "pairs":
+            for pair in holder[name].items():
+                words += [argument.flags[0], "=".join(pair)]
         else:
             words += [*argument.flags[:1], _typed(argument, holder)]
     return shlex.join(words)

@@ -10,6 +10,7 @@ from typing import Any
 from .model import (
     BUILT_IN,
     JSON,
+    STRING_MAP,
     UUID,
     Enum,
     ErrorOverride,
@@ -240,7 +241,7 @@ class Loader:
         if len(marks) > 1:
             raise SchemaError(f"{where} cannot have both {marks[0]} and {marks[1]}")
         if "default" in table:
-            if isinstance(type_, List | Object) or type_ in (UUID, JSON):
+            if isinstance(type_, List | Object) or type_ in (UUID, JSON, STRING_MAP):
                 raise SchemaError(f"{where}: a field of this type cannot have a default")
             check_value(type_, table["default"], f"{where}.default")
         return Field(

@@ -55,6 +55,7 @@ STRING = Scalar("string")
 PORT = Scalar("port")  # a string that may be sent as a number
 UUID = Scalar("uuid")
 JSON = Scalar("json")
+STRING_MAP = Scalar("string_map")  # an object of strings, with any keys
 
 BUILT_IN: dict[str, Type] = {
     built_in.name: built_in
@@ -64,6 +65,7 @@ BUILT_IN: dict[str, Type] = {
         PORT,
         UUID,
         JSON,
+        STRING_MAP,
         Integer("u8", 0, 2**8 - 1),
         Integer("u16", 0, 2**16 - 1),
         Integer("u32", 0, 2**32 - 1),

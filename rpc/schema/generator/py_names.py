@@ -5,7 +5,7 @@ import json
 import keyword
 import textwrap
 
-from .model import BOOL, JSON, PORT, Enum, Field, Integer, List, Object, Type
+from .model import BOOL, JSON, PORT, STRING_MAP, Enum, Field, Integer, List, Object, Type
 
 BANNER = "# Generated from rpc/schema by generate.py. Do not edit."
 WIDTH = 100
@@ -30,7 +30,7 @@ def result_annotation(type_: Type, prefix: str = "") -> str:
         return prefix + class_name(type_.name)
     if isinstance(type_, Integer):
         return "int"
-    return {BOOL: "bool", JSON: "Any"}.get(type_, "str")
+    return {BOOL: "bool", JSON: "Any", STRING_MAP: "dict[str, str]"}.get(type_, "str")
 
 
 def param_annotation(type_: Type, results: set[Type], prefix: str = "") -> str:

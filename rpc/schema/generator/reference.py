@@ -7,6 +7,7 @@ from pathlib import Path
 from .cli_model import Argument, arguments, example_line
 from .model import (
     BUILT_IN,
+    STRING_MAP,
     Enum,
     Field,
     Integer,
@@ -114,7 +115,7 @@ def _type(type_: Type, *, linked: bool = True) -> str:
         return f"object of {_code(*(field.name for field in type_.fields))}"
     if isinstance(type_, Integer) and type_ != BUILT_IN[type_.name]:
         return f"{type_.name}, {type_.minimum:,} to {type_.maximum:,}"
-    return type_.name
+    return "object of strings" if type_ == STRING_MAP else type_.name
 
 
 def _objects(methods: list[Method]) -> list[str]:

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 
-from .model import BOOL, JSON, PORT, UUID, Enum, Integer, List, Object, Type
+from .model import BOOL, JSON, PORT, STRING_MAP, UUID, Enum, Integer, List, Object, Type
 
 UUID_PATTERN = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
@@ -53,6 +53,9 @@ def _unmet_expectation(type_: Type, value: object) -> str | None:
         return None if isinstance(value, bool) else "true or false"
     if type_ == UUID:
         return None if isinstance(value, str) and UUID_PATTERN.fullmatch(value) else "a UUID"
+    if type_ == STRING_MAP:
+        fits = isinstance(value, dict) and all(isinstance(each, str) for each in value.values())
+        return None if fits else "an object of strings"
     if type_ == JSON or (type_ == PORT and type(value) is int):
         return None
     return None if isinstance(value, str) else "a string"
