@@ -33,6 +33,7 @@ static void below_done(struct bdev_io *below, enum bdev_status status)
 	struct bdev_io *io = delayed->io;
 
 	io->nvme_status = below->nvme_status;
+	io->mismatch_at = below->mismatch_at;
 	buffer_release(delayed);
 	bdev_complete(io, status);
 }
@@ -56,7 +57,7 @@ static uint64_t choose_latency_us(const struct bdev_io *io)
 	if (io->op == BDEV_READ || io->op == BDEV_COMPARE)
 		return delay
 			->latency_us[slow ? API_LATENCY_TYPE_P99_READ : API_LATENCY_TYPE_AVG_READ];
-	if (io->op == BDEV_WRITE)
+	if (io->op == BDEV_WRITE || io->op == BDEV_COMPARE_AND_WRITE)
 		return delay->latency_us[slow ? API_LATENCY_TYPE_P99_WRITE
 					      : API_LATENCY_TYPE_AVG_WRITE];
 	return 0;
@@ -132,6 +133,7 @@ const struct bdev_ops delay_ops = {
 	.describe = describe,
 	.report = report,
 	.destroy_await = bdev_stack_destroy_await,
+	.forwards_compare_and_write = true,
 };
 
 int delay_create(const struct api_bdev_delay_create *params, struct error *error)

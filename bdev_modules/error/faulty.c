@@ -52,6 +52,7 @@ static const struct fault *take_fault(struct faulty *faulty, enum bdev_op op)
 		[BDEV_READ] = API_ERROR_IO_TYPE_READ,
 		[BDEV_WRITE] = API_ERROR_IO_TYPE_WRITE,
 		[BDEV_WRITE_ZEROES] = API_ERROR_IO_TYPE_WRITE,
+		[BDEV_COMPARE_AND_WRITE] = API_ERROR_IO_TYPE_WRITE,
 		[BDEV_UNMAP] = API_ERROR_IO_TYPE_UNMAP,
 		[BDEV_FLUSH] = API_ERROR_IO_TYPE_FLUSH,
 	};
@@ -82,6 +83,7 @@ static enum bdev_status finish(struct faulty_io *state, enum bdev_status status)
 	if (state->spoilt_copy.iov_base)
 		buffer_release(state->spoilt_copy.iov_base);
 	io->nvme_status = state->below.nvme_status;
+	io->mismatch_at = state->below.mismatch_at;
 	faulty_of(io->bdev)->in_flight--;
 	*state_of(io) = NULL;
 	buffer_release(state);
@@ -190,6 +192,7 @@ const struct bdev_ops faulty_ops = {
 	.describe = describe,
 	.report = report,
 	.destroy_await = bdev_stack_destroy_await,
+	.forwards_compare_and_write = true,
 };
 
 /* The device's own name is made from the base's as it was given, so that must last. */

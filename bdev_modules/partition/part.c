@@ -18,6 +18,7 @@ static struct bdev_io *finish(struct forwarded *forwarded)
 	struct bdev_io *io = forwarded->io;
 
 	io->nvme_status = forwarded->below.nvme_status;
+	io->mismatch_at = forwarded->below.mismatch_at;
 	buffer_release(forwarded);
 	return io;
 }
@@ -85,6 +86,8 @@ int part_add(struct parts *parts, struct part *part, unsigned int number, struct
 	    part->first_block * bdev->block_size % bdev->physical_block_size)
 		bdev->physical_block_size = 0;
 	bdev->transparent = true;
+	bdev->shared = parts->base->shared;
+	bdev->shared_compare_blocks = parts->base->shared_compare_blocks;
 	part->whole = parts;
 	TAILQ_INSERT_TAIL(&parts->list, part, link);
 	if (rc || (rc = bdev_register(bdev, name, error)))

@@ -35,6 +35,12 @@ struct bdev {
 	bool uuid_implied; /* so not kept: it follows from the base's, or else is new at each start
 			    */
 	bool uses_copier;  /* though synchronous, it may leave a long transfer to a DMA engine */
+	/*
+	 * Other daemons may write to it too, so a compare-and-write goes to the module and is never
+	 * emulated. One of more blocks than the module can do atomically, perhaps 0, is refused.
+	 */
+	bool shared;
+	uint32_t shared_compare_blocks;
 
 	/* The block layer's. */
 	struct bdev_channel *channels; /* one for each reactor */

@@ -164,6 +164,7 @@ enum bdev_status bdev_emulate(struct bdev_io *io)
 	struct emulation *emulation = buffer_take_urgent(sizeof(*emulation));
 
 	assert(io->op != BDEV_READ && io->op != BDEV_WRITE && io->op != BDEV_FLUSH);
+	assert(!bdev_io_is_shared_compare(io));
 	if (!emulation)
 		return BDEV_NO_MEMORY;
 	*emulation = (struct emulation){.parent = io, .retry.expired = repeat_step};

@@ -171,6 +171,9 @@ bool bdev_exclusion_enter(struct bdev_io *io)
 {
 	struct bdev_exclusion *exclusion = io->bdev->exclusion;
 
+	/* The device itself keeps other writes away. */
+	if (io->bdev->shared)
+		return true;
 	if (is_exclusive(io) && !io->channel->all_count_writes) {
 		io->exclusion = EXCLUSION_EARLY;
 		if (!atomic_exchange(&exclusion->wanted, true))

@@ -46,6 +46,11 @@ static inline bool bdev_op_changes(enum bdev_op op)
 	return op != BDEV_READ && op != BDEV_COMPARE && op != BDEV_FLUSH;
 }
 
+static inline bool bdev_io_is_shared_compare(const struct bdev_io *io)
+{
+	return io->op == BDEV_COMPARE_AND_WRITE && io->bdev->shared;
+}
+
 /* Signalled when a device appears, is unlocked or loses its claim. */
 extern struct event bdevs_changed;
 

@@ -4,6 +4,9 @@
 #include "bdev/range.h"
 #include "core/copier.h"
 
+/* NVMe's status, with Do Not Retry. */
+enum { ATOMIC_WRITE_UNIT_EXCEEDED = 0x4014 };
+
 static _Thread_local uint64_t pending_here;
 
 uint64_t bdev_pending_here(void)
@@ -43,10 +46,14 @@ static void count(const struct bdev_io *io, enum bdev_status status)
 		io->channel->stats.failures++;
 }
 
+static bool is_for_module(const struct bdev_io *io)
+{
+	return LIKELY(io->op <= BDEV_FLUSH) || bdev_io_is_shared_compare(io);
+}
+
 enum bdev_status bdev_execute(struct bdev_io *io)
 {
-	enum bdev_status status =
-		LIKELY(io->op <= BDEV_FLUSH) ? io->bdev->ops->submit(io) : BDEV_UNSUPPORTED;
+	enum bdev_status status = is_for_module(io) ? io->bdev->ops->submit(io) : BDEV_UNSUPPORTED;
 
 	return UNLIKELY(status == BDEV_UNSUPPORTED) ? bdev_emulate(io) : status;
 }
@@ -108,6 +115,10 @@ static inline enum bdev_status submit(struct bdev_io *io, bool unseen)
 	io->exclusion = EXCLUSION_NONE;
 	if (LIKELY(!channel->gated && io->op != BDEV_COMPARE_AND_WRITE))
 		return note_start(io, bdev_execute(io));
+	if (bdev_io_is_shared_compare(io) && io->block_count > bdev->shared_compare_blocks) {
+		io->nvme_status = ATOMIC_WRITE_UNIT_EXCEEDED;
+		return BDEV_NVME_STATUS;
+	}
 	return channel->limits && bdev_limits_delay(io) ? BDEV_PENDING : bdev_admit(io);
 }
 
@@ -166,7 +177,7 @@ void bdev_abort(struct bdev_io *io)
 		bdev_exclusion_abort(io);
 	else if (io->emulation)
 		bdev_emulation_abort(io->emulation);
-	else if (!io->queued && io->op <= BDEV_FLUSH && io->bdev->ops->abort)
+	else if (!io->queued && is_for_module(io) && io->bdev->ops->abort)
 		io->bdev->ops->abort(io);
 }
 

@@ -19,9 +19,11 @@ enum bdev_op {
 	BDEV_WRITE_ZEROES,
 	BDEV_COMPARE,
 	BDEV_FLUSH, /* covers the whole device, whatever range is given */
-	/* The block layer builds these two from reads and writes, so no module meets them. */
+	/* The block layer builds this from reads and writes, so no module meets it. */
 	BDEV_COPY,
-	/* Has two segments: what the range must hold, and what replaces it. No write comes between.
+	/*
+	 * Has two segments: what the range must hold, and what replaces it. No write comes between.
+	 * A module meets it only if its device is `shared`.
 	 */
 	BDEV_COMPARE_AND_WRITE,
 	BDEV_OP_COUNT

@@ -38,6 +38,11 @@ struct bdev_ops {
 	void (*released)(struct bdev *bdev);
 	/* Optional: what the daemon's successor needs, beyond the call that creates the device. */
 	void (*bequeath)(struct bdev *bdev, struct heirloom *heirloom);
+	/* Optional: the setting that its own needs, if it has no base. An empty key means none. */
+	struct setting_key (*need)(const struct bdev *bdev);
+
+	/* For a stack: over a shared base, submit passes on a compare-and-write and its mismatch. */
+	bool forwards_compare_and_write;
 };
 
 /* The checks of bdev_register(), for a module that must do slow work before it. */

@@ -399,7 +399,8 @@ void bdev_report(const struct bdev *bdev, struct arena *arena, struct api_bdev *
 		.supported_io_types.flush = true,
 		.supported_io_types.write_zeroes = !bdev->read_only,
 		.supported_io_types.compare = true,
-		.supported_io_types.compare_and_write = !bdev->read_only,
+		.supported_io_types.compare_and_write =
+			!bdev->read_only && (!bdev->shared || bdev->shared_compare_blocks),
 		.supported_io_types.copy = !bdev->read_only,
 		.supported_io_types.abort = bdev->ops->abort != NULL,
 	};

@@ -97,12 +97,17 @@ struct setting_key bdev_setting_under(const struct bdev *bdev, const char *kind)
 	return setting_under(bdev_setting(bdev), kind, "%s", bdev->name);
 }
 
+static struct setting_key need_of(const struct bdev *bdev)
+{
+	if (bdev->base)
+		return bdev_need(bdev->base);
+	return bdev->ops->need ? bdev->ops->need(bdev) : (struct setting_key){""};
+}
+
 void bdev_keep(const struct bdev *bdev)
 {
 	if (bdev->ops->describe)
-		bdev->ops->describe(bdev, SETTING_KEEP(bdev_setting(bdev),
-						       bdev->base ? bdev_need(bdev->base)
-								  : (struct setting_key){""}));
+		bdev->ops->describe(bdev, SETTING_KEEP(bdev_setting(bdev), need_of(bdev)));
 }
 
 struct uuid bdev_described_uuid(const struct bdev *bdev, const struct api_sink *sink)

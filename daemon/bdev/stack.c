@@ -96,6 +96,9 @@ static int attach(struct bdev_stack *stack, struct bdev *base, struct error *err
 	if (rc)
 		return rc;
 	bdev->block_count = base->block_count;
+	bdev->shared = base->shared;
+	if (bdev->ops->forwards_compare_and_write)
+		bdev->shared_compare_blocks = base->shared_compare_blocks;
 	bdev->unexamined = base->unexamined || base->finding;
 	if (bdev->uuid_implied)
 		bdev->uuid = uuid_derive(base->uuid, stack->name);

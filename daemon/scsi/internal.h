@@ -129,7 +129,9 @@ static inline unsigned int scsi_cdb_length(uint8_t opcode)
 
 static inline uint32_t scsi_compare_and_write_max_blocks(const struct bdev *bdev)
 {
-	return MIN(SCSI_MAX_TRANSFER_BYTES / 2 / bdev->block_size, UINT8_MAX);
+	uint32_t most = MIN(SCSI_MAX_TRANSFER_BYTES / 2 / bdev->block_size, UINT8_MAX);
+
+	return bdev->shared ? MIN(most, bdev->shared_compare_blocks) : most;
 }
 
 static inline uint32_t scsi_write_same_max_blocks(const struct bdev *bdev)
