@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "auth/secrets_folder.h"
 #include "tests/fuzz/disk.h"
 #include "transports/iscsi/login.h"
 
@@ -30,7 +31,7 @@ void iscsi_served_start_await(void)
 	static char beside[PATH_MAX];
 
 	snprintf(beside, sizeof(beside), "%s/iscsi", fuzz_folder());
-	iscsi_keep_secrets_beside(beside);
+	secrets_keep_beside(beside);
 	iscsi_front_end.started();
 	fuzz_call_await("bdev_set_options", "{'bdev_auto_examine': false}");
 	fuzz_call_await("bdev_malloc_create",

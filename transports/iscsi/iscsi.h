@@ -12,8 +12,6 @@ struct iscsi_node;
 
 extern const struct front_end iscsi_front_end;
 
-/* Where secrets are kept if there is no state: in a folder named after this path. */
-void iscsi_keep_secrets_beside(const char *path);
 void iscsi_describe(struct api_sink *sink);
 
 int iscsi_options_set(const struct api_iscsi_set_options *changes, struct error *error);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "auth/private_file.h"
+#include "auth/secrets_folder.h"
 #include "core/worker.h"
-#include "state/state.h"
 #include "transports/iscsi/objects.h"
 
 struct errand {
@@ -16,27 +16,8 @@ struct errand {
 	const char *user;
 	struct iscsi_secret *secret;
 	struct error *error;
-	const char *home; /* a folder, or else a path to lie beside */
-	bool is_beside;
+	char *folder; /* of the daemon's own files */
 };
-
-static const char *neighbour = "basalt";
-
-void iscsi_keep_secrets_beside(const char *path)
-{
-	neighbour = path;
-}
-
-static struct errand errand_for(int32_t tag, const char *user, struct iscsi_secret *secret,
-				struct error *error)
-{
-	return (struct errand){tag,
-			       user,
-			       secret,
-			       error,
-			       state_folder() ? state_folder() : neighbour,
-			       !state_folder()};
-}
 
 /* An editor may have put a byte order mark before it, and white space around it. */
 static int read_secret(struct iscsi_credential *credential, struct error *error)
@@ -129,17 +110,6 @@ int iscsi_secret_load_await(const struct api_iscsi_secret *given, struct iscsi_s
 	return rc;
 }
 
-static char *own_folder(const struct errand *errand)
-{
-	const char *home = errand->home;
-	char *here = *home == '/' ? NULL : getcwd(NULL, 0), *folder;
-	int length = asprintf(&folder, "%s%s%s%csecrets/", here ? here : "", here ? "/" : "", home,
-			      errand->is_beside ? '.' : '/');
-
-	free(here);
-	return length < 0 ? NULL : folder;
-}
-
 struct file_name {
 	char text[80];
 };
@@ -155,11 +125,11 @@ static struct file_name own_name(const struct errand *errand, const char *side)
 	return name;
 }
 
-static int write_secret(const struct errand *errand, const char *folder,
-			struct iscsi_credential *credential, const char *side)
+static int write_secret(const struct errand *errand, struct iscsi_credential *credential,
+			const char *side)
 {
 	const struct file_name name = own_name(errand, side);
-	const char *given = credential->file;
+	const char *given = credential->file, *folder = errand->folder;
 	char *path;
 
 	/* Another's file goes with that other, so it is copied. */
@@ -179,21 +149,19 @@ static int write_secret(const struct errand *errand, const char *folder,
 static int write_secrets(void *argument)
 {
 	const struct errand *errand = argument;
-	char *folder = own_folder(errand);
-	int rc = folder ? write_secret(errand, folder, &errand->secret->initiator, ".initiator")
-			: error_no_memory(errand->error);
+	int rc = write_secret(errand, &errand->secret->initiator, ".initiator");
 
-	if (rc == 0)
-		rc = write_secret(errand, folder, &errand->secret->target, ".target");
-	free(folder);
-	return rc;
+	return rc ? rc : write_secret(errand, &errand->secret->target, ".target");
 }
 
 int iscsi_secret_store_await(int32_t tag, struct iscsi_secret *secret, struct error *error)
 {
-	struct errand errand = errand_for(tag, secret->initiator.name, secret, error);
+	struct errand errand = {tag, secret->initiator.name, secret, error, secrets_folder()};
+	int rc = errand.folder ? worker_run_await(write_secrets, &errand, error)
+			       : error_no_memory(error);
 
-	return worker_run_await(write_secrets, &errand, error);
+	free(errand.folder);
+	return rc;
 }
 
 static int remove_written(void *argument)
@@ -212,27 +180,27 @@ void iscsi_secret_unstore_await(struct iscsi_secret *secret)
 	worker_run_await(remove_written, secret, &(struct error){0});
 }
 
-static int erase_secrets(void *errand)
+static int erase_secrets(void *argument)
 {
+	const struct errand *errand = argument;
 	const struct file_name start = own_name(errand, "");
-	char *path = own_folder(errand);
-	DIR *folder = path ? opendir(path) : NULL;
+	DIR *folder = errand->folder ? opendir(errand->folder) : NULL;
 
 	for (const struct dirent *entry; folder && (entry = readdir(folder));)
 		if (strncmp(entry->d_name, start.text, strlen(start.text)) == 0)
 			unlinkat(dirfd(folder), entry->d_name, 0);
 	if (folder)
 		closedir(folder);
-	free(path);
 	return 0;
 }
 
 void iscsi_secret_erase_await(int32_t tag, const char *user)
 {
 	struct error unused;
-	struct errand errand = errand_for(tag, user, NULL, &unused);
+	struct errand errand = {tag, user, NULL, &unused, secrets_folder()};
 
 	worker_run_await(erase_secrets, &errand, &unused);
+	free(errand.folder);
 }
 
 struct api_iscsi_secret iscsi_secret_describe(const struct iscsi_secret *secret)

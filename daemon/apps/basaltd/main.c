@@ -12,6 +12,7 @@
 #include "apps/basaltd/sponsor.h"
 #include "apps/basaltd/take_over.h"
 #include "apps/basaltd/watchdog.h"
+#include "auth/secrets_folder.h"
 #include "core/control.h"
 #include "core/log.h"
 #include "core/task.h"
@@ -22,7 +23,6 @@
 #include "rpc/server/server.h"
 #include "rpc/server/socket_file.h"
 #include "state/state.h"
-#include "transports/iscsi/iscsi.h"
 #include "transports/vhost/vhost.h"
 
 /* Less than the 90 s after which systemd kills a service without saying why it hung. */
@@ -88,7 +88,7 @@ static int start_await(struct daemon *daemon, struct error *error)
 	int rc;
 
 	parts_register();
-	iscsi_keep_secrets_beside(daemon->socket.address.sun_path);
+	secrets_keep_beside(daemon->socket.address.sun_path);
 	vhost_choose_folder(daemon->flags.vhost_folder, daemon->socket.address.sun_path);
 	lifecycle_on_running(front_ends_started);
 	if ((rc = nvmf_start(error)))
