@@ -4,8 +4,8 @@
 export build_packages=(
 	build-essential cmake ninja-build pkg-config python3 python3-pip
 	libaio-dev libblkid-dev libbsd-dev libcmocka-dev libdpdk-dev libibverbs-dev libisal-dev
-	libjansson-dev libnuma-dev libnvme-dev librdmacm-dev libssl-dev libsystemd-dev liburing-dev
-	librocksdb-dev libuv1-dev uuid-dev
+	libjansson-dev libnuma-dev libnvme-dev librbd-dev librdmacm-dev libssl-dev libsystemd-dev
+	librocksdb-dev liburing-dev libuv1-dev uuid-dev
 )
 export lint_packages=(clang-format clang-tidy libclang-rt-dev python3-venv shellcheck)
 # The second line is what the .deb's client needs. Its manual page is made by running it.
@@ -50,7 +50,7 @@ end_turn() {
 }
 
 apt_get() {
-	as_root env DEBIAN_FRONTEND=noninteractive \
+	as_root env DEBIAN_FRONTEND=noninteractive ${start_no_service:+SYSTEMD_OFFLINE=1} \
 		apt-get -qq -o Acquire::Retries=3 -o DPkg::Lock::Timeout=600 -o Dpkg::Use-Pty=0 "$@"
 }
 
@@ -75,6 +75,22 @@ install_packages() {
 	echo "Installing ${missing[*]}"
 	refresh_package_lists
 	apt_get install --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The tests start a cluster of their own, so the packages' services must not run, now or after a
+# boot. Those of a package that was there already are left as they are.
+install_ceph() {
+	local package units=()
+	local -A services=([ceph-base]=ceph-crash.service [ceph-common]='ceph.target rbdmap.service'
+		[ceph-mon]=ceph-mon.target [ceph-osd]=ceph-osd.target)
+	for package in "${!services[@]}"; do
+		[[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>&1) == installed ]] ||
+			read -ra units <<<"${units[*]} ${services[$package]}"
+	done
+	start_no_service=true install_packages "${!services[@]}"
+	if ((${#units[@]})) && command -v dpkg-query >/dev/null; then
+		as_root systemctl --quiet disable "${units[@]}"
+	fi
 }
 
 # Usage: pins_of GROUP...

@@ -4,9 +4,6 @@
 #include "bdev/range.h"
 #include "core/copier.h"
 
-/* NVMe's status, with Do Not Retry. */
-enum { ATOMIC_WRITE_UNIT_EXCEEDED = 0x4014 };
-
 static _Thread_local uint64_t pending_here;
 
 uint64_t bdev_pending_here(void)
@@ -116,7 +113,7 @@ static inline enum bdev_status submit(struct bdev_io *io, bool unseen)
 	if (LIKELY(!channel->gated && io->op != BDEV_COMPARE_AND_WRITE))
 		return note_start(io, bdev_execute(io));
 	if (bdev_io_is_shared_compare(io) && io->block_count > bdev->shared_compare_blocks) {
-		io->nvme_status = ATOMIC_WRITE_UNIT_EXCEEDED;
+		io->nvme_status = BDEV_NVME_NOT_ATOMIC;
 		return BDEV_NVME_STATUS;
 	}
 	return channel->limits && bdev_limits_delay(io) ? BDEV_PENDING : bdev_admit(io);

@@ -41,7 +41,8 @@ struct bdev_ops {
 	/* Optional: the setting that its own needs, if it has no base. An empty key means none. */
 	struct setting_key (*need)(const struct bdev *bdev);
 
-	/* For a stack: over a shared base, submit passes on a compare-and-write and its mismatch. */
+	/* For a stack: over a shared base, submit passes on a compare-and-write and its mismatch.
+	 */
 	bool forwards_compare_and_write;
 };
 

@@ -7,6 +7,7 @@
 #include "bdev/limits.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
 #include "bdev_modules/partition/partition.h"
+#include "bdev_modules/rbd/rbd.h"
 #include "core/suggest.h"
 #include "nvmf/nvmf.h"
 #include "nvmf/subsystem.h"
@@ -43,6 +44,8 @@ static void describe_bdev_options(bool over_own_subsystem, struct api_sink *sink
 static void describe_bdevs(struct api_sink *sink)
 {
 	nvme_bdevs_describe_options(sink);
+	ceph_clusters_describe(NULL, sink, &(struct error){0});
+	settings_describe_missing(SETTING_CEPH_CLUSTER, sink);
 	splits_describe(sink);
 	bdevs_describe_early(sink);
 	describe_controllers(NULL, sink);

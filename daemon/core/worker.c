@@ -5,20 +5,30 @@
 #include "core/env.h"
 #include "core/task.h"
 
-enum { WORKER_STACK_BYTES = 256 * KIB };
+enum { WORKER_STACK_BYTES = 256 * KIB, DEEP_STACK_BYTES = 8 * MIB };
 
-int worker_spawn(void *(*function)(void *), void *argument)
+static int spawn(void *(*function)(void *), void *argument, size_t stack_bytes)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+	pthread_attr_setstacksize(&attributes, stack_bytes);
 	pthread_attr_setaffinity_np(&attributes, sizeof(cpu_set_t), env_spare_cpus());
 	int rc = -pthread_create(&thread, &attributes, function, argument);
 	pthread_attr_destroy(&attributes);
 	return rc;
+}
+
+int worker_spawn(void *(*function)(void *), void *argument)
+{
+	return spawn(function, argument, WORKER_STACK_BYTES);
+}
+
+int worker_spawn_deep(void *(*function)(void *), void *argument)
+{
+	return spawn(function, argument, DEEP_STACK_BYTES);
 }
 
 struct errand {

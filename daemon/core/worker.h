@@ -7,6 +7,8 @@
 
 /* Starts a detached thread. */
 int worker_spawn(void *(*function)(void *), void *argument);
+/* The same, with the stack that other people's libraries expect. */
+int worker_spawn_deep(void *(*function)(void *), void *argument);
 
 /*
  * Runs `function` on a thread of its own and returns its result. No pool is shared, so a call

@@ -4,6 +4,7 @@
 #include "bdev_modules/lvol/lvol.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
 #include "bdev_modules/partition/partition.h"
+#include "bdev_modules/rbd/rbd.h"
 #include "config/ptpl_file.h"
 #include "nvmf/nvmf.h"
 #include "transports/dma/accel.h"
@@ -30,6 +31,7 @@ void parts_begin_to_stop(void)
 {
 	bdevs_stop_examining();
 	lvol_stop();
+	ceph_begin_to_stop();
 }
 
 void parts_stop_await(void)
@@ -42,6 +44,7 @@ void parts_stop_await(void)
 	splits_drop_waiting();
 	nvme_bdevs_detach_all_await();
 	bdevs_delete_all_await();
+	ceph_stop_await();
 	keyring_clear();
 	rdma_stop();
 }

@@ -173,6 +173,11 @@ static void note_failure(struct scsi_command *command, enum bdev_status status)
 		scsi_fail(command, scsi_unit_of(command) ? SENSE_ABORTED : scsi_absence(command));
 		break;
 	default:
+		/* The medium is sound, so the initiator should try again, or take another path. */
+		if (status == BDEV_NVME_STATUS && io->nvme_status == BDEV_NVME_PATH_ERROR) {
+			scsi_fail(command, SENSE_ABORTED);
+			break;
+		}
 		scsi_fail(command, io->op == BDEV_READ || io->op == BDEV_COMPARE
 					   ? SENSE_READ_ERROR
 					   : SENSE_WRITE_ERROR);

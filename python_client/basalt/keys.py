@@ -8,6 +8,7 @@ from typing import Any
 ROLES = {"psk": "tls", "dhchap_key": "dhchap", "dhchap_ctrlr_key": "dhchap"}
 KIND_NAMES = {"tls": "a TLS key", "dhchap": "a DH-HMAC-CHAP key"}
 SECRET = re.compile(r"(DHHC|NVMeTLSkey)-1:[\w:+/=]+")
+CEPH_KEY = re.compile(r"AQ[A-Za-z0-9+/]{36}==")
 # A CHAP secret has no form of its own, so it is known by its parameter's name: in JSON, and as the
 # command line lists it, where the help writes "secret:TEXT".
 CHAP_SECRETS = ("secret", "msecret")
@@ -17,7 +18,7 @@ CHAP_SECRET_IN_LIST = re.compile(r"""(?<![^\s'",])(m?secret:)(?!TEXT")\S+""")
 
 def hide_secrets(text: str) -> str:
     text = CHAP_SECRET_IN_LIST.sub(r"\1***", CHAP_SECRET_IN_JSON.sub(r'\1"***"', text))
-    return SECRET.sub(r"\1-1:***", text)
+    return CEPH_KEY.sub("***", SECRET.sub(r"\1-1:***", text))
 
 
 def bare(name: str) -> str:

@@ -22,6 +22,8 @@ LINES = [
     "bdev_null_create 'a: b/c' 1048576 4096",
     "bdev_aio_create /srv/disk Aio0",
     "bdev_uring_create /srv/disk Uring0 512",
+    "bdev_rbd_create rbd disk 512 -r --user a --config mon_host=::1 --config key=AQ==",
+    "bdev_rbd_register_cluster ceph --config-param mon_host=::1 --key-file /k",
     "bdev_get_iostat --names 'a,b c' -c --reset-mode maxmin",
     "bdev_get_bdevs --na Malloc0",
     "bdev_error_inject_error EE_a all corrupt_data -n 2 -q 4 -o 8 -v 255",
@@ -53,6 +55,8 @@ VALUES = {
     "masked_fuses": "fcws",
     "admin_cmd_passthru": "sanitize",
     "dif_type": "1 --md-size 8",
+    "config": "a=b",
+    "config_param": "a=b",
     "secrets": "'user:a secret:b'",
 }
 # Left out, these are on in Basalt, while SPDK's client sends false.

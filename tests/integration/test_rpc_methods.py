@@ -10,6 +10,7 @@ from support.daemon import free_port, tcp_address
 from support.nvme import DISCOVERY_NQN, HOST_NQN, commands
 
 PROMISED_METHODS = {
+    "bdev_rbd_": "create delete resize register_cluster unregister_cluster get_clusters_info",
     "": "rpc_get_methods spdk_get_version spdk_kill_instance thread_get_stats iobuf_set_options",
     "framework_": "start_init wait_init get_subsystems get_config get_reactors",
     "log_": "set_level get_level set_print_level get_print_level",

@@ -14,6 +14,7 @@
 #include "bdev_modules/file/file.h"
 #include "bdev_modules/lvol/lvol.h"
 #include "bdev_modules/nvme/nvme_bdevs.h"
+#include "bdev_modules/rbd/rbd.h"
 #include "core/acceptor.h"
 #include "core/log.h"
 #include "nvmf/handover.h"
@@ -159,6 +160,7 @@ static void let_go_await(void)
 		deadline = 0;
 	front_ends_let_go();
 	nvmf_let_go_await(ticks_after_ms(CLOSING_MS));
+	ceph_stop_await();
 	while (!has_detached && event_until_await(&progress, deadline) == 0)
 		continue;
 }

@@ -21,7 +21,7 @@ def run(session: Session, words: list[str]) -> None:
     parser.add_argument(
         "--key-dir",
         metavar="FOLDER",
-        help="Write the hosts' keys and CHAP secrets to files there. "
+        help="Write keys and CHAP secrets to files there. "
         f"Without it none is written, and the result looks for them in {key_files.USUAL_FOLDER}.",
     )
     given = parser.parse(words)

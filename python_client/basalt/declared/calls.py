@@ -17,7 +17,7 @@ Signature = Mapping[str, Parameter]
 
 # An empty text for one of these declares that there is none, and becomes None.
 CLEARABLE = {*ROLES, "ptpl_file"}
-WHOLE = {"reservations", "discovery_auth"}  # objects that are one value
+WHOLE = {"reservations", "discovery_auth", "config", "config_param"}  # objects that are one value
 MAY_BE_EMPTY = {"alias_name"}
 
 

@@ -9,7 +9,7 @@ from .calls import checked_values
 from .entries import FOREIGN_TUNING, Entry
 from .errors import ConfigError, hint, located
 from .folding import Statement, amends, fold, setting_of
-from .kinds import AMENDMENTS, INERT, KINDS, bdevs, controllers, iscsi, target, vhost, volumes
+from .kinds import AMENDMENTS, INERT, KINDS, bdevs, ceph, controllers, iscsi, target, vhost, volumes
 from .setting import Kind, Setting, Settings
 from .signatures import ALIASES, METHODS
 from .snapshot import Snapshot
@@ -36,7 +36,7 @@ def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: boo
     statements = [statement for entry in own for statement in statements_of(entry)]
     _name_targets(statements, actual)
     making = [each for each in statements if each.method not in INERT and not amends(each)]
-    _name_ram_disks(making, actual)
+    _name_bdevs(making, actual)
     _name_stores(making, actual)
     names = actual.names | {
         values["uuid"]: values.get("name") or f"EE_{values['base_name']}"
@@ -56,13 +56,15 @@ def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: boo
     return settings
 
 
-def _name_ram_disks(statements: list[Statement], actual: Snapshot) -> None:
+def _name_bdevs(statements: list[Statement], actual: Snapshot) -> None:
     """As a daemon that has just started would."""
     taken = {each.values.get("name") for each in statements if each.method.endswith("_create")}
-    free = (name for number in itertools.count() if (name := f"Malloc{number}") not in taken)
-    for _, method, values in statements:
-        if method == bdevs.MALLOC.method and "name" not in values:
-            values["name"] = actual.names.get(values.get("uuid", "")) or next(free)
+    for kind, stem in (bdevs.MALLOC, "Malloc"), (ceph.IMAGE, "Ceph"):
+        names = map(f"{stem}{{}}".format, itertools.count())
+        free = itertools.filterfalse(taken.__contains__, names)
+        for _, method, values in statements:
+            if method == kind.method and "name" not in values:
+                values["name"] = actual.names.get(values.get("uuid", "")) or next(free)
 
 
 def _name_stores(statements: list[Statement], actual: Snapshot) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from .changes import Action, Plan
 from .graph import Graph
-from .kinds import bdevs, controllers, volumes
+from .kinds import bdevs, ceph, controllers, volumes
 from .setting import Setting, Settings
 
 LAYERS = (bdevs.DELAY, bdevs.ERROR, bdevs.SPLIT)
 
 
 def opens_device(setting: Setting) -> bool:
-    return isinstance(setting.kind, bdevs.FileBdev | controllers.Path)
+    return isinstance(setting.kind, bdevs.FileBdev | ceph.Image | controllers.Path)
 
 
 def mark_unseen(plan: Plan, after: Graph) -> None:

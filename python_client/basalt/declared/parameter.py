@@ -46,11 +46,14 @@ class Parameter(NamedTuple):
                 return str(value)
             case "uuid", str(text) if UUID.fullmatch(text):
                 return None if text == NIL_UUID else text.lower()
+            case "string_map", dict(members) if all(map(_is_scalar, members.values())):
+                return {str(key): _as_text(f"{name}.{key}", each) for key, each in members.items()}
             case "enum", str(text):
                 for choice in self.choices:
                     if choice.lower() == text.lower():
                         return choice
         is_secret = name.rpartition(".")[2] in (*CHAP_SECRETS, "secrets")
+        is_secret |= self.type == "string_map"
         shown = "" if is_secret else f", not {self._shown(value)}"
         raise ConfigError(f"{name} must be {self._expected(value)}{shown}")
 
@@ -62,6 +65,7 @@ class Parameter(NamedTuple):
             "integer": f"an integer from {self.range[0]} to {self.range[1]}{zeroes}",
             "list": "a list",
             "port": "a port's number",
+            "string_map": "an object of strings",
             "uuid": "a UUID such as 3f2b8c1e-5a47-4d09-b6e3-7c1d9a0f4e52",
         }.get(self.type, "a string in quotes")
 
@@ -69,6 +73,16 @@ class Parameter(NamedTuple):
         if isinstance(value, dict | list):
             return "a list" if isinstance(value, list) else "an object"
         return f"{json.dumps(value, default=str):.80}"
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, str | int | float)
+
+
+def _as_text(name: str, value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    _check_text(name, text)
+    return text
 
 
 def _check_text(name: str, text: str) -> None:

@@ -11,7 +11,7 @@ from . import foresight
 from .changes import Action, Change, Plan
 from .errors import hint
 from .graph import RANKS, Graph
-from .kinds import bdevs, controllers, keys, target, vhost, volumes
+from .kinds import bdevs, ceph, controllers, keys, target, vhost, volumes
 from .parameter import UUID
 from .scope import Scope
 from .setting import Setting
@@ -72,6 +72,13 @@ class _Review:
         old = change.old
         if change.action is not Action.REPLACE or not old:
             return None
+        if (file := ceph.daemons_file(old.values)) and file == ceph.daemons_file(
+            change.setting.values
+        ):
+            return (
+                f"the daemon wrote {file}, and removes it when this is made again "
+                f"({change.details()}); give a copy of it as keyfile"
+            )
         if old.missing:
             is_same_disk = not change.cause and change.differences.isdisjoint(["bdev_name", "uuid"])
             if old.kind is target.NAMESPACE and is_same_disk:

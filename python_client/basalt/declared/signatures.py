@@ -834,6 +834,39 @@ METHODS: dict[str, dict[str, P]] = {
     "nvmf_discovery_get_referrals": {
         "tgt_name": P("string", unused=True),
     },
+    "bdev_rbd_register_cluster": {
+        "name": P("string", required=True),
+        "user_id": P("string"),
+        "config_param": P("string_map"),
+        "config_file": P("string"),
+        "key_file": P("string"),
+        "core_mask": P("string"),
+    },
+    "bdev_rbd_unregister_cluster": {
+        "name": P("string", required=True),
+    },
+    "bdev_rbd_get_clusters_info": {
+        "name": P("string"),
+    },
+    "bdev_rbd_create": {
+        "name": P("string"),
+        "pool_name": P("string", required=True),
+        "rbd_name": P("string", required=True),
+        "block_size": P("integer", range=(0, 4294967295), required=True),
+        "cluster_name": P("string"),
+        "user_id": P("string"),
+        "config": P("string_map"),
+        "uuid": P("uuid"),
+        "read_only": P("bool", default=False),
+        "image_id": P("string"),
+    },
+    "bdev_rbd_resize": {
+        "name": P("string", required=True),
+        "new_size": P("integer", range=(0, 9223372036854775807), required=True),
+    },
+    "bdev_rbd_delete": {
+        "name": P("string", required=True),
+    },
     "scsi_get_devices": {},
     "vhost_create_blk_controller": {
         "ctrlr": P("string", required=True),

@@ -47,6 +47,14 @@ def _add_files(engine: str, draft: Draft, section: Section) -> None:
         draft.add(line.where, f"bdev {name}", f"bdev_{engine}_create", values)
 
 
+def _add_images(draft: Draft, section: Section) -> None:
+    for number, line in enumerate(section.take_all("Ceph")):
+        pool, image, block = line.fields("POOL IMAGE [BLOCK_SIZE]")
+        values = {"name": f"Ceph{number}", "pool_name": pool, "rbd_name": image}
+        size = {"block_size": line.number(block or "0") or SECTOR}
+        draft.add(line.where, f"bdev {values['name']}", "bdev_rbd_create", values | size)
+
+
 def _add_error_devices(draft: Draft, section: Section) -> None:
     for line in section.take_all("BdevError"):
         base = line.text()
@@ -99,5 +107,6 @@ SECTIONS: dict[str, Callable[[Draft, Section], None]] = {
     "null": _add_null_devices,
     "aio": partial(_add_files, "aio"),
     "uring": partial(_add_files, "uring"),
+    "ceph": _add_images,
     "bdeverror": _add_error_devices,
 }

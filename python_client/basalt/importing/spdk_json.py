@@ -1,12 +1,13 @@
-"""Takes over what SPDK's save_config prints, which differs from Basalt's in TLS and in CHAP."""
+"""Takes over what SPDK's save_config prints, which differs from Basalt's in TLS and in secrets."""
 
 import json
+import posixpath
 from typing import Any
 
 from ..declared import spdk_ports
 from ..declared.entries import Entry, entries_of
 from ..declared.errors import ConfigError, located
-from ..declared.kinds import chap, iscsi, vhost
+from ..declared.kinds import ceph, chap, iscsi, vhost
 from ..declared.signatures import METHODS
 from ..keys import SECRET
 from . import chap_files, key_files, spdk_ini_vhost
@@ -47,6 +48,7 @@ def convert(name: str, document: Any, key_folder: str = key_files.USUAL_FOLDER) 
     for entry in entries:
         with located(entry.where):
             _convert_iscsi(draft, entry, key_folder)
+            _move_ceph_key(draft, entry, key_folder)
     if any(entry.method == iscsi.TARGET.method for entry in entries):
         draft.note(name, NEW_IDENTIFIERS)
         if any(entry.method == chap.GROUP.method for entry in entries):
@@ -58,6 +60,20 @@ def convert(name: str, document: Any, key_folder: str = key_files.USUAL_FOLDER) 
     if any(entry.method in (vhost.BLOCK.method, vhost.SCSI.method) for entry in entries):
         draft.note(name, spdk_ini_vhost.ADVICE)
     return draft
+
+
+def _move_ceph_key(draft: Draft, entry: Entry, key_folder: str) -> None:
+    if entry.method not in (ceph.CLUSTER.method, ceph.IMAGE.method):
+        return
+    options = ceph.options_of(entry.params or {})
+    if not isinstance(options, dict) or not isinstance(options.get("key", ""), str):
+        raise ConfigError("Ceph's options must be an object of strings")
+    if key := options.pop("key", None):
+        # Those that have the same key share its file.
+        files = {secret: name for name, secret in draft.secrets.items() if name.startswith("ceph-")}
+        name = files.get(key, f"ceph-{len(files) + 1}.key")
+        draft.secrets[name] = key
+        options["keyfile"] = posixpath.join(key_folder, name)
 
 
 def _convert_iscsi(draft: Draft, entry: Entry, key_folder: str) -> None:

@@ -8,6 +8,7 @@ from .keyring import KeyringMethods
 from .lvol import LvolMethods
 from .nvme import NvmeMethods
 from .nvmf import NvmfMethods
+from .rbd import RbdMethods
 from .scsi import ScsiMethods
 from .vhost import VhostMethods
 
@@ -22,6 +23,7 @@ class Methods(
     LvolMethods,
     NvmeMethods,
     NvmfMethods,
+    RbdMethods,
     ScsiMethods,
     VhostMethods,
 ):

@@ -36,6 +36,21 @@ class UringDetails(TypedDict):
     filename: str
 
 
+class RbdDetails(TypedDict):
+    pool_name: str
+    rbd_name: str
+    cluster_name: NotRequired[str]
+    user_id: NotRequired[str]
+    config: NotRequired[dict[str, str]]
+    image_id: str
+    # Whether the image has that feature.
+    exclusive_lock: NotRequired[bool]
+    # This daemon's, as `ceph osd blocklist` takes it.
+    client_address: NotRequired[str]
+    # Why the last check of the image has failed, if it has.
+    fault: NotRequired[str]
+
+
 class BdevDelayCreate(TypedDict):
     # A name for the new bdev.
     name: str
@@ -135,6 +150,7 @@ PathSelector = Literal["round_robin", "queue_depth"]
 class DriverSpecific(TypedDict):
     aio: NotRequired[AioDetails]
     uring: NotRequired[UringDetails]
+    rbd: NotRequired[RbdDetails]
     delay: NotRequired[BdevDelayCreate]
     error_disk: NotRequired[ErrorDetails]
     lvol: NotRequired[LvolDetails]

@@ -73,7 +73,9 @@ def _kind(type_: Type) -> str:
         return "json"
     if isinstance(type_, Integer):
         return "integer"
-    return {BOOL: "bool", STRING_MAP: "pairs"}.get(type_, "string")
+    if type_ == STRING_MAP:
+        return "pairs"
+    return "bool" if type_ == BOOL else "string"
 
 
 def arguments(method: Method) -> list[Argument]:

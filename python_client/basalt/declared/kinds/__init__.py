@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..calls import Values
 from ..setting import Kind
-from . import accel, bdevs, controllers, iscsi, keys, options, target, vhost, volumes
+from . import accel, bdevs, ceph, controllers, iscsi, keys, options, target, vhost, volumes
 
 # Where nothing else decides, settings are made in this order and removed in the reverse.
 KINDS: dict[str, Kind] = {
@@ -16,6 +16,8 @@ KINDS: dict[str, Kind] = {
         keys.KEY,
         target.TRANSPORT,
         controllers.PATH,
+        ceph.CLUSTER,
+        ceph.IMAGE,
         *bdevs.KINDS,
         volumes.STORE,
         volumes.VOLUME,

@@ -29,12 +29,21 @@ options:
     default: present
   type:
     description:
-      - One of C(aio), C(uring), C(malloc), C("null"), C(nvme), C(delay) and C(error).
+      - One of C(aio), C(uring), C(malloc), C("null"), C(nvme), C(rbd), C(delay) and C(error).
       - Required with I(state=present). C(malloc) is a RAM disk. Put C("null") in quotes.
     type: str
   filename:
     description: For C(aio) and C(uring), the path of a file or a block device.
     type: str
+  image:
+    description: For C(rbd), the image, as C(POOL/IMAGE).
+    type: str
+  cluster:
+    description:
+      - For C(rbd), the Ceph cluster to share with other bdevs, which is registered if need be.
+      - It has the parameters of C(bdev_rbd_register_cluster), such as C(name), C(user_id),
+        C(config_file) and C(key_file). Left out, the bdev has a connection of its own.
+    type: dict
   size:
     description: For C(malloc) and C("null"), the capacity, such as C(64M) or C(10G).
     type: bytes
@@ -45,7 +54,7 @@ options:
     description: Left out, the daemon chooses one.
     type: str
   readonly:
-    description: For C(aio), whether to refuse writes.
+    description: For C(aio) and C(rbd), whether to refuse writes.
     type: bool
   base:
     description: For C(delay) and C(error), the bdev to stack on. An error bdev is named C(EE_BASE).
@@ -90,6 +99,13 @@ EXAMPLES = r"""
     type: nvme
     paths:
       - {trtype: PCIe, traddr: "0000:17:00.0"}
+
+- name: Serve a Ceph image
+  basalt.storage.bdev:
+    name: Ceph0
+    type: rbd
+    image: rbd/disk0
+    cluster: {name: ceph, user_id: basalt}
 """
 
 RETURN = r"""
@@ -112,6 +128,8 @@ OPTIONS = {
     # With "choices", Ansible would say that null is not one of ..., null, ...
     "type": {"type": "str"},
     "filename": {"type": "str"},
+    "image": {"type": "str"},
+    "cluster": {"type": "dict"},
     "size": {"type": "bytes"},
     "block_size": {"type": "int"},
     "uuid": {"type": "str"},
@@ -129,6 +147,7 @@ SOURCES = {
     "malloc": "size",
     "null": "size",
     "nvme": "paths",
+    "rbd": "image",
     "delay": "base",
     "error": "base",
 }
@@ -173,6 +192,10 @@ def misfit(options: Options) -> str | None:
             return f"type {type_} takes no {source}"
     if type_ != "nvme" and (keys := given(options, *KEYS)):
         return f"type {type_} takes no {' or '.join(keys)}"
+    if type_ != "rbd" and options["cluster"]:
+        return f"type {type_} takes no cluster"
+    if type_ == "rbd" and options["image"].count("/") != 1:
+        return "give image as POOL/IMAGE"
     if type_ == "error" and options["name"] != f"EE_{options['base']}":
         return f"an error bdev is named after its base; give name: EE_{options['base']}"
     if (options["size"] or 0) % (block_size := options["block_size"] or SECTOR):
@@ -187,6 +210,8 @@ def calls(options: Options) -> list[Call]:
     if type_ == "nvme":
         paths = enumerate(options["paths"])
         return [(f"paths[{index}]", ATTACH, params | path) for index, path in paths]
+    if type_ == "rbd":
+        return image_calls(options, params)
     if options["size"]:
         params["block_size"] = options["block_size"] or SECTOR
         params["num_blocks"] = options["size"] // params["block_size"]
@@ -196,6 +221,19 @@ def calls(options: Options) -> list[Call]:
         params["base_name"] = options["base"]
         del params["name"]
     return [("", f"bdev_{type_}_create", params)]
+
+
+def image_calls(options: Options, params: Options) -> list[Call]:
+    pool, image = options["image"].split("/")
+    params = {"block_size": SECTOR, **params, "pool_name": pool, "rbd_name": image}
+    if "readonly" in params:
+        params["read_only"] = params.pop("readonly")
+    if not (cluster := options["cluster"]):
+        return [("", "bdev_rbd_create", params)]
+    return [
+        ("cluster", "bdev_rbd_register_cluster", cluster),
+        ("", "bdev_rbd_create", params | {"cluster_name": cluster.get("name")}),
+    ]
 
 
 if __name__ == "__main__":
