@@ -6,6 +6,7 @@
 
 #include "bdev/range.h"
 #include "bdev_modules/rbd/rbd.h"
+#include "core/heritage.h"
 #include "core/log.h"
 
 enum { IMPATIENCE_MS = 100, LEAST_COMPARE_BYTES = 512 };
@@ -83,6 +84,12 @@ static void report(const struct bdev *bdev, struct arena *arena,
 	};
 }
 
+/* To a successor, its predecessor would count as another user. */
+static void pass(struct bdev *bdev, struct heirloom *heirloom)
+{
+	HEIRLOOM_PASS(heirloom, "open_elsewhere", bdev->open_elsewhere);
+}
+
 void ceph_device_release(struct ceph_device *device)
 {
 	if (--device->references > 0)
@@ -112,6 +119,7 @@ const struct bdev_ops ceph_ops = {
 	.describe = describe,
 	.report = report,
 	.destroy_await = destroy_await,
+	.bequeath = pass,
 	.need = need,
 };
 
@@ -232,8 +240,15 @@ static void erase_unused_key_await(const char *name)
 static int publish_await(struct ceph_device *device, const char *name, struct error *error)
 {
 	struct ceph_access *access = &device->cluster->access;
+	struct heirloom *heirloom = inherited("bdev", name);
 	int rc = bdev_check_name(name, error);
 
+	if (heirloom)
+		pass(&device->bdev, heirloom);
+	else if ((device->bdev.open_elsewhere = device->image->is_open_elsewhere))
+		log_notice("%s is open on another client too, so no store of volumes is loaded "
+			   "from it",
+			   device->image->label);
 	if (rc == 0 && !access->params.name)
 		rc = ceph_access_store_key_await(access, setting_key(SETTING_BDEV, name), error);
 	if (rc == 0 && (rc = bdev_register(&device->bdev, name, error)))

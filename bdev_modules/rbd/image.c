@@ -1,5 +1,6 @@
 #include "bdev_modules/rbd/image.h"
 
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 #include "bdev_modules/rbd/errand.h"
 #include "core/log.h"
 
-#define SEE_HEALTH "see `ceph health`, and check the network to the OSDs"
+enum { ROLL_CALL_MS = 1000 };
 
 static LIST_HEAD(, ceph_image) images;
 static struct event one_closed;
@@ -95,6 +96,7 @@ static int identify(struct ceph_image *image, struct error *error)
 				 "%s has the ID %s, not %.80s, so it is another image; to serve it "
 				 "all the same, create the bdev without image_id",
 				 image->label, image->id, image->name.id);
+	snprintf(image->header, sizeof(image->header), "rbd_header.%s", image->id);
 	image->has_exclusive_lock = features & RBD_FEATURE_EXCLUSIVE_LOCK;
 	image->uuid = uuid_derive(image->connection->fsid, image->id);
 	return 0;
@@ -147,6 +149,23 @@ static int measure(struct ceph_image *image, struct error *error)
 	return rc ? explain(image, rc, "measure", error) : 0;
 }
 
+/*
+ * The list of watchers would also have a daemon that has just crashed, so they are asked to answer.
+ * librbd takes an empty notice as a cue to read the header again.
+ */
+static bool is_open_elsewhere(const struct ceph_image *image)
+{
+	uint32_t answers = 0; /* the reply starts with their number, our own included */
+	char *reply = NULL;
+	size_t length = 0;
+
+	ceph.rados_notify2(image->pool, image->header, NULL, 0, ROLL_CALL_MS, &reply, &length);
+	if (length >= sizeof(answers))
+		memcpy(&answers, reply, sizeof(answers));
+	ceph.rados_buffer_free(reply);
+	return le32toh(answers) > 1;
+}
+
 static int open_image(void *subject, struct error *error)
 {
 	struct ceph_image *image = subject;
@@ -158,6 +177,7 @@ static int open_image(void *subject, struct error *error)
 	if ((rc = ceph.rbd_update_watch(image->handle, &image->watch, tell_control_thread, image)))
 		return explain(image, rc, "watch", error);
 	image->is_watched = true;
+	image->is_open_elsewhere = is_open_elsewhere(image);
 	rc = measure(image, error);
 	return rc ? rc : ceph_queue_start(&image->queue, image->handle, error);
 }
@@ -166,11 +186,8 @@ static int open_image(void *subject, struct error *error)
 static int check_image(void *subject, struct error *error)
 {
 	struct ceph_image *image = subject;
-	char header[sizeof("rbd_header.") + sizeof(image->id)];
+	int rc = ceph.rados_stat(image->pool, image->header, NULL, NULL);
 
-	snprintf(header, sizeof(header), "rbd_header.%s", image->id);
-
-	int rc = ceph.rados_stat(image->pool, header, NULL, NULL);
 	if (rc == -ENOENT)
 		return error_set(error, rc, "%s has been deleted", image->label);
 	return rc ? explain(image, rc, "read", error) : measure(image, error);
@@ -287,7 +304,8 @@ static int run_await(struct ceph_image *image, struct ceph_errand errand, uint64
 	int rc = ceph_errand_await(errand, deadline, error);
 	if (rc == -ETIME)
 		rc = error_set(error, -ETIMEDOUT,
-			       "the OSDs have not answered for %s in %d s; " SEE_HEALTH,
+			       "the OSDs have not answered for %s in %d s; see `ceph health`, and "
+			       "check the network to them",
 			       image->label, CEPH_PATIENCE_MS / 1000);
 	ceph_image_release(image);
 	return rc;

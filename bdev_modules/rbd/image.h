@@ -26,8 +26,10 @@ struct ceph_image {
 	uint64_t watch;
 	bool is_watched;
 	bool has_exclusive_lock; /* the feature */
+	bool is_open_elsewhere;
 	char id[128];
-	struct uuid uuid; /* the same on every daemon */
+	char header[sizeof("rbd_header.") + 128]; /* the object */
+	struct uuid uuid;			  /* the same on every daemon */
 	uint64_t stripe_unit;
 
 	struct ceph_queue queue;

@@ -19,6 +19,7 @@ enum { CEPH_BLOCKLISTED = -ESHUTDOWN };
 	X(rados_getaddrs)                \
 	X(rados_ioctx_create)            \
 	X(rados_ioctx_destroy)           \
+	X(rados_notify2)                 \
 	X(rados_shutdown)                \
 	X(rados_stat)                    \
 	X(rbd_aio_compare_and_write)     \

@@ -135,6 +135,15 @@ void bdevs_bequeath(struct heritage *heritage)
 	}
 }
 
+static bool is_left_to_another(const struct bdev *bdev)
+{
+	if (is_spared && (is_spared(bdev->name) || is_spared(bdev->alias.text)))
+		return true;
+	while (bdev->base)
+		bdev = bdev->base;
+	return bdev->open_elsewhere;
+}
+
 /* A device that the state gives to a user is that user's, whatever has been written on it. */
 void bdev_examine_new(struct bdev *bdev)
 {
@@ -149,7 +158,7 @@ void bdev_examine_new(struct bdev *bdev)
 		return;
 	}
 	if (bdev->unexamined && bdev_may_be_examined(bdev) && !setting_is_needed(bdev_need(bdev)))
-		start(bdev, !is_spared || !(is_spared(bdev->name) || is_spared(bdev->alias.text)));
+		start(bdev, !is_left_to_another(bdev));
 }
 
 void bdev_examine_spare(bool (*is_spoken_for)(const char *name))

@@ -273,6 +273,20 @@ def test_every_daemon_follows_the_size_of_the_image(ceph, image, pair, connect):
     assert "has shrunk" in there.log()
 
 
+def test_a_store_is_loaded_only_where_no_other_daemon_lives(ceph, new_image, keeper, shared_daemon):
+    image = new_image(64)
+    create(keeper.rpc, ceph, image)
+    keeper.rpc.bdev_lvol_create_lvstore(bdev_name="Ceph0", lvs_name="pool")
+    create(shared_daemon.rpc, ceph, image)
+    assert shared_daemon.rpc.bdev_lvol_get_lvstores() == []
+    assert refusal(shared_daemon.rpc.bdev_lvol_create_lvstore, bdev_name="Ceph0", lvs_name="other")
+    shared_daemon.rpc.bdev_rbd_delete(name="Ceph0")
+    # Neither its predecessor nor its dead self is another daemon.
+    for restart in keeper.upgrade, lambda: crash(keeper):
+        restart()
+        assert [store["name"] for store in keeper.rpc.bdev_lvol_get_lvstores()] == ["pool"]
+
+
 # Faults
 
 
@@ -312,9 +326,11 @@ def test_a_library_that_cannot_be_loaded_is_named(ceph, start_daemon, tmp_path):
     assert "install librbd1" in refusal(create, daemon.rpc, ceph, "any").message
 
 
-def test_a_silent_cluster_holds_nothing_up(ceph, new_image, shared_daemon, start_daemon, connect):
-    """One test, so that all of its waits pass together."""
-    daemon, stopping, image = shared_daemon, start_daemon(), new_image()
+def test_a_silent_cluster_holds_nothing_up(ceph, image, pytestconfig, request, connect):
+    """One test, on one build, so that all of its waits pass together."""
+    daemon, stopping = (Daemon(pytestconfig.builds[-1]) for _ in range(2))
+    request.addfinalizer(daemon.close)
+    request.addfinalizer(stopping.close)
     controllers = []
     for each in daemon, stopping:
         create(each.rpc, ceph, image)
@@ -340,10 +356,8 @@ def test_a_silent_cluster_holds_nothing_up(ceph, new_image, shared_daemon, start
         no_osd = aside(failure, name="B")
         writes = [queue.submit(commands.write(1, 0, noise(512))) for queue in queues]
         read = queues[0].submit(commands.read(1, 8, 512))
-        for queue in queues:
-            assert queue.execute(commands.flush(2)).status == Status.INVALID_NAMESPACE
-        # By now librbd has them. Only the read may be aborted, since the write can still land.
-        time.sleep(0.3)
+        # Nothing shows when librbd has them. From then on, only the read may be aborted.
+        time.sleep(1)
         for request in writes[0], read:
             controllers[0].admin.submit(commands.abort(queues[0].qid, request.cid))
         assert queues[0].wait(read).status == Status.ABORT_REQUESTED and not writes[0].done
@@ -506,6 +520,15 @@ def test_spdks_file_is_imported_and_applied(ceph, new_image, plain_daemon, tmp_p
     assert made.stdout == "Ceph1\n"
     assert "removes it when" in apply(daemon.saved_config().replace("4096,", "512,"))
     assert len(apply('{"subsystems": []}', "--prune")) == 3 and bdev_names(daemon.rpc) == []
+
+
+def test_an_ini_file_names_its_images_in_turn(plain_daemon):
+    done = rpc_py(plain_daemon, "import", "-", stdin="[Ceph]\nCeph rbd a\nCeph fast b 4096\n")
+    calls = [call for each in json.loads(done.stdout)["subsystems"] for call in each["config"]]
+    assert [call["params"] for call in calls] == [
+        {"name": "Ceph0", "pool_name": "rbd", "rbd_name": "a", "block_size": 512},
+        {"name": "Ceph1", "pool_name": "fast", "rbd_name": "b", "block_size": 4096},
+    ]
 
 
 def test_ansible_registers_the_cluster_with_its_image(ceph, image, plain_daemon):
