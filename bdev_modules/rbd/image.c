@@ -299,16 +299,15 @@ static struct ceph_image *create(struct ceph_connection *connection, struct ceph
 static int run_await(struct ceph_image *image, struct ceph_errand errand, uint64_t deadline,
 		     struct error *error)
 {
-	image->references += 2; /* the errand's, and one for the label */
+	/* Written now, since the image may be gone by the deadline. */
+	error_set(error, 0,
+		  "the OSDs have not answered for %s in %d s; see `ceph health`, and check "
+		  "the network to them",
+		  image->label, CEPH_PATIENCE_MS / 1000);
+	image->references++;
 
 	int rc = ceph_errand_await(errand, deadline, error);
-	if (rc == -ETIME)
-		rc = error_set(error, -ETIMEDOUT,
-			       "the OSDs have not answered for %s in %d s; see `ceph health`, and "
-			       "check the network to them",
-			       image->label, CEPH_PATIENCE_MS / 1000);
-	ceph_image_release(image);
-	return rc;
+	return rc == -ETIME ? -ETIMEDOUT : rc;
 }
 
 /* Such a write could land on top of a newer one. Only an open image has an owner. */
