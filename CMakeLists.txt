@@ -98,7 +98,8 @@ basalt_library(bdev_partition bdev_modules/partition bdev)
 basalt_library(auth daemon/auth state resolv PkgConfig::libcrypto)
 # Only librbd's headers are needed, since the module loads the library at its first use.
 find_path(rbd_headers rbd/librbd.h NO_CACHE)
-if(BASALT_RBD AND rbd_headers)
+# The fuzzer runs no handler, so it takes the stand-in, which keeps that one building.
+if(BASALT_RBD AND rbd_headers AND NOT BASALT_FUZZ)
 	basalt_library(bdev_rbd bdev_modules/rbd bdev auth ${CMAKE_DL_LIBS})
 	target_include_directories(bdev_rbd SYSTEM PRIVATE ${rbd_headers})
 else()
