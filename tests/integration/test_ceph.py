@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from basalt import Client, RpcError
 from support import iscsi, nvme
 from support.builds import ROOT
 from support.ceph import POOL, USER, Ceph, new_key
-from support.daemon import RPC_PY, Daemon, free_port
+from support.daemon import RPC_PY, free_port
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense
 from support.nvme import Status, commands
@@ -31,6 +32,12 @@ SWAPPED = (Status.SUCCESS, Status.SUCCESS)
 MISMATCHED = (Status.COMPARE_FAILURE, Status.FUSED_FAILED)
 NOT_ATOMIC = (Status.FUSED_FAILED, Status.ATOMIC_WRITE_UNIT_EXCEEDED)
 image_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def build(build):
+    """ThreadSanitizer cannot see the atomics by which Ceph's libraries order their own threads."""
+    return replace(build, more_tsan_options="ignore_noninstrumented_modules=1")
 
 
 @pytest.fixture(scope="module")
@@ -71,13 +78,6 @@ def pair(ceph, image, shared_daemon, gateway):
     for daemon in shared_daemon, gateway.daemon:
         create(daemon.rpc, ceph, image)
     return shared_daemon, gateway.daemon
-
-
-@pytest.fixture(scope="module")
-def plain_daemon(pytestconfig):
-    """For tests of Python code, for which one build is enough."""
-    with Daemon(pytestconfig.builds[0]) as daemon:
-        yield daemon
 
 
 def inline(ceph, **options):
@@ -126,6 +126,7 @@ def rpc_py(daemon, *words, stdin=""):
 # Data
 
 
+@pytest.mark.both_builds
 def test_what_hosts_write_is_what_rbd_exports(ceph, new_image, shared_daemon, connect, nvme_load):
     image = new_image(features="layering,exclusive-lock,object-map")
     create(shared_daemon.rpc, ceph, image)
@@ -326,11 +327,9 @@ def test_a_library_that_cannot_be_loaded_is_named(ceph, start_daemon, tmp_path):
     assert "install librbd1" in refusal(create, daemon.rpc, ceph, "any").message
 
 
-def test_a_silent_cluster_holds_nothing_up(ceph, image, pytestconfig, request, connect):
-    """One test, on one build, so that all of its waits pass together."""
-    daemon, stopping = (Daemon(pytestconfig.builds[-1]) for _ in range(2))
-    request.addfinalizer(daemon.close)
-    request.addfinalizer(stopping.close)
+def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, connect):
+    """One test, so that all of its waits pass together."""
+    stopping = start_daemon()
     controllers = []
     for each in daemon, stopping:
         create(each.rpc, ceph, image)
@@ -487,8 +486,8 @@ def test_an_upgrade_passes_the_image_and_its_lock_on(ceph, new_image, daemon, nv
     assert [each["address"] for each in watchers] == [details(daemon)["client_address"]]
 
 
-def test_spdks_file_is_imported_and_applied(ceph, new_image, plain_daemon, tmp_path):
-    daemon, first, second = plain_daemon, new_image(), new_image()
+def test_spdks_file_is_imported_and_applied(ceph, new_image, daemon, tmp_path):
+    first, second = new_image(), new_image()
     cluster = {"name": "ceph", "user_id": USER, "config_param": inline(ceph)}
     image = {"pool_name": POOL, "rbd_name": first, "block_size": 512, "cluster_name": "ceph"}
 
@@ -522,8 +521,8 @@ def test_spdks_file_is_imported_and_applied(ceph, new_image, plain_daemon, tmp_p
     assert len(apply('{"subsystems": []}', "--prune")) == 3 and bdev_names(daemon.rpc) == []
 
 
-def test_an_ini_file_names_its_images_in_turn(plain_daemon):
-    done = rpc_py(plain_daemon, "import", "-", stdin="[Ceph]\nCeph rbd a\nCeph fast b 4096\n")
+def test_an_ini_file_names_its_images_in_turn(shared_daemon):
+    done = rpc_py(shared_daemon, "import", "-", stdin="[Ceph]\nCeph rbd a\nCeph fast b 4096\n")
     calls = [call for each in json.loads(done.stdout)["subsystems"] for call in each["config"]]
     assert [call["params"] for call in calls] == [
         {"name": "Ceph0", "pool_name": "rbd", "rbd_name": "a", "block_size": 512},
@@ -531,9 +530,9 @@ def test_an_ini_file_names_its_images_in_turn(plain_daemon):
     ]
 
 
-def test_ansible_registers_the_cluster_with_its_image(ceph, image, plain_daemon):
+def test_ansible_registers_the_cluster_with_its_image(ceph, image, shared_daemon):
     def task(**options):
-        arguments = {"socket": str(plain_daemon.socket), "name": "Disk0"} | options
+        arguments = {"socket": str(shared_daemon.socket), "name": "Disk0"} | options
         done = subprocess.run(
             ["/usr/bin/python3", "-m", "ansible_collections.basalt.storage.plugins.modules.bdev"],
             input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}),
@@ -546,7 +545,7 @@ def test_ansible_registers_the_cluster_with_its_image(ceph, image, plain_daemon)
     cluster = {"name": "shared"} | by_files(ceph)
     options = {"type": "rbd", "image": f"{POOL}/{image}", "cluster": cluster, "readonly": True}
     assert [task(**options).get("changed") for _ in range(2)] == [True, False]
-    assert details(plain_daemon, "Disk0")["cluster_name"] == "shared"
-    assert not bdev(plain_daemon, "Disk0")["supported_io_types"]["write"]
-    assert task(state="absent")["changed"] and bdev_names(plain_daemon.rpc) == []
-    plain_daemon.rpc.bdev_rbd_unregister_cluster(name="shared")
+    assert details(shared_daemon, "Disk0")["cluster_name"] == "shared"
+    assert not bdev(shared_daemon, "Disk0")["supported_io_types"]["write"]
+    assert task(state="absent")["changed"] and bdev_names(shared_daemon.rpc) == []
+    shared_daemon.rpc.bdev_rbd_unregister_cluster(name="shared")

@@ -16,6 +16,7 @@ DEFAULT_FOLDERS = {
 class Build:
     name: str
     folder: Path
+    more_tsan_options: str = ""
 
     @property
     def program(self) -> Path:
@@ -37,7 +38,8 @@ class Build:
         if self.name == "threads":
             # Without io_sync=0, any send would count as ordered before a later receive on any
             # socket, which hides races between reactors. To halt fails the test that raced.
-            return {"TSAN_OPTIONS": "io_sync=0:halt_on_error=1:atexit_sleep_ms=0"}
+            options = f"io_sync=0:halt_on_error=1:atexit_sleep_ms=0:{self.more_tsan_options}"
+            return {"TSAN_OPTIONS": options}
         return {
             "ASAN_OPTIONS": "detect_leaks=1:verify_asan_link_order=0",
             "UBSAN_OPTIONS": "print_stacktrace=1",
