@@ -82,7 +82,8 @@ static __attribute__((noinline)) enum bdev_status offer_to_copier(struct bdev_io
 	struct copy *copy = (struct copy *)io->scratch;
 
 	static_assert(sizeof(*copy) <= sizeof(io->scratch), "a copy lies in its I/O");
-	if (io->op > BDEV_WRITE || !copier_wants(bdev_io_bytes(io)))
+	if (io->op > BDEV_WRITE || !copier_wants(bdev_io_bytes(io)) ||
+	    io->iov->iov_base == memory_zeroes())
 		return execute(io);
 	*copy = (struct copy){
 		.done = copied,

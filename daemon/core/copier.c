@@ -134,7 +134,8 @@ bool copier_start(struct copy *copy)
 {
 	struct copier *copier = this_reactor->copier;
 
-	if (copier->halted || copy->iov_count > copy->bytes / LEAST_SEGMENT_BYTES)
+	if (copier->halted || copier->draining ||
+	    copy->iov_count > copy->bytes / LEAST_SEGMENT_BYTES)
 		return false;
 	if (!(copy->pieces_left = count_pieces(copier->space, copy))) {
 		copier->counts.unreachable++;

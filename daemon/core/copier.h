@@ -59,6 +59,7 @@ struct copier {
 
 	const char *fault; /* completes the sentence "the engine" */
 	struct copier_counts counts;
+	bool draining; /* set by its owner: it takes no more copies */
 	bool halted;
 	unsigned int pieces_in_flight;
 	unsigned int silent_rounds;

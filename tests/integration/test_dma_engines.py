@@ -51,6 +51,8 @@ def test_a_ram_disk_leaves_only_long_copies_to_the_engine(target, engine):
     queue.run(commands.copy(1, 1000, [(1, LONG // 512)]))
     assert queue.read(1, 1000, LONG) == data
     assert engine() == 2 * LONG
+    queue.run(commands.write_zeroes(1, 0, 4 * LONG // 512))
+    assert (engine(), total(target.rpc, "unreachable")) == (0, 0)
 
     stats = target.rpc.accel_get_stats()
     assert stats["operations"] == [

@@ -25,7 +25,7 @@ static struct transfer {
 	struct iovec iov[MOST_SEGMENTS];
 } transfers[MOST_IOS];
 static unsigned int planned, pended, doorbells;
-static atomic_uint in_flight;
+static atomic_uint in_flight, ended_without_engine;
 
 static struct api_accel_engine first_engine(void)
 {
@@ -58,6 +58,7 @@ static void enable_await(void)
 	assert_int_equal(accel_enable_await(API_ACCEL_MODULE_SKELETON, &(struct error){0}), 0);
 	driver = &rte_dma_fp_objs[rte_dma_get_dev_id_by_name("dma_skeleton0")];
 	sound = *driver;
+	ended_without_engine = 0;
 }
 
 static int set_up(void **state)
@@ -86,6 +87,7 @@ static int tear_down(void **state)
 static void ended(struct bdev_io *io, enum bdev_status status)
 {
 	assert_int_equal(status, BDEV_OK);
+	ended_without_engine += rte_dma_count_avail() == 0;
 	in_flight--;
 }
 
@@ -250,6 +252,7 @@ static void expect_recovery_await(unsigned int count, const char *fault)
 	drain_await();
 	assert_false(memcmp(media, data, count * LONG));
 	assert_int_equal(first_engine().redone, count);
+	assert_int_equal(ended_without_engine, count);
 	assert_string_equal(first_engine().fault, fault);
 	assert_string_equal(accel_module_in_use(), "software");
 	start_writes(1);
@@ -280,14 +283,13 @@ static void a_hold_outwaits_an_engine_that_hangs(void **state)
 	expect_recovery_await(3, "has stopped answering");
 }
 
-static void an_engine_can_be_disabled_with_copies_in_flight(void **state)
+static void an_engine_that_is_disabled_first_finishes_its_copies(void **state)
 {
-	driver->submit = ignore_doorbell;
-	start_writes(3);
-	assert_int_equal(in_flight, 3);
+	start_writes(100);
 	assert_int_equal(accel_disable_await(API_ACCEL_MODULE_SKELETON, &(struct error){0}), 0);
 	assert_int_equal(in_flight, 0);
-	assert_false(memcmp(media, data, 3 * LONG));
+	assert_int_equal(ended_without_engine, 0);
+	assert_false(memcmp(media, data, 100 * LONG));
 	assert_int_equal(rte_dma_count_avail(), 0);
 }
 
@@ -298,4 +300,4 @@ SUITE(copier, NEEDS_REACTORS, TEST(a_copy_changes_exactly_its_bytes_however_it_i
       TEST(short_copies_and_memory_out_of_reach_stay_with_the_cpu),
       TEST(after_an_error_the_cpu_makes_every_copy_again),
       TEST(a_hold_outwaits_an_engine_that_hangs),
-      TEST(an_engine_can_be_disabled_with_copies_in_flight))
+      TEST(an_engine_that_is_disabled_first_finishes_its_copies))

@@ -60,6 +60,29 @@ static void attach_here(void *unused)
 		copier_attach(&engine->copier);
 }
 
+/* An engine that does not finish is halted when its patience runs out. */
+static void drain_here(void *is_busy)
+{
+	struct copier *copier = this_reactor->copier;
+
+	if (!copier)
+		return;
+	copier->draining = true;
+	if (copier->pieces_in_flight && !copier->halted)
+		*(atomic_bool *)is_busy = true;
+}
+
+/* To close an engine takes long, and what it has in hand would wait for that. */
+static void drain_await(void)
+{
+	for (atomic_bool is_busy = false;; is_busy = false) {
+		reactors_call(drain_here, &is_busy);
+		if (!is_busy)
+			return;
+		task_sleep_await(ticks_after_ms(1));
+	}
+}
+
 static void halt_here(void *unused)
 {
 	if (this_reactor->copier)
@@ -78,12 +101,13 @@ static int close_engines(void *unused)
 	return 0;
 }
 
-/* With the lock, as are the next three. Copies in flight are made again by the CPU. */
+/* With the lock, as are the next three. What a failed engine had is made again by the CPU. */
 static void release_await(void)
 {
 	if (!in_use)
 		return;
 	in_use = false;
+	drain_await();
 	reactors_call(halt_here, NULL);
 	while (worker_run_await(close_engines, NULL, &(struct error){0}))
 		task_sleep_await(ticks_after_ms(RETRY_MS));

@@ -116,13 +116,19 @@ static unsigned int count_queues(const struct engines *engines, const struct eng
 		   RTE_DMADEV_DEFAULT_MAX - (unsigned int)rte_dma_count_avail());
 }
 
+/* DPDK keeps half of one that would not start or stop, and crashes if it meets that again. */
+static bool has_remains(const struct engines *engines, const struct engine_site *site)
+{
+	for (unsigned int queue = 0; queue < RTE_DMADEV_DEFAULT_MAX; queue++)
+		if (name_device(engines, &site->address, queue, &(struct pci_text){0}) >= 0)
+			return true;
+	return engine_site_is_probed(site);
+}
+
 static int open_site(struct engines *engines, const struct engine_site *site, unsigned int queues,
 		     struct error *error)
 {
-	/* DPDK keeps half of one that would not start or stop, and crashes if it meets that again.
-	 */
-	if (engine_site_is_probed(site) ||
-	    name_device(engines, &site->address, 0, &(struct pci_text){0}) >= 0)
+	if (has_remains(engines, site))
 		return error_set(error, -EIO,
 				 "its driver has given it up; restart or upgrade the daemon");
 

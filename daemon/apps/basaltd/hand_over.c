@@ -143,8 +143,8 @@ static int pause_and_commit_await(struct error *error)
 
 static void detach_devices(void *has_ended)
 {
-	accel_stop_await();
 	nvme_bdevs_let_go_await();
+	accel_stop_await();
 	*(bool *)has_ended = true;
 	event_signal(&progress);
 }
