@@ -160,3 +160,6 @@ int file_check_restorable(const struct file_device *device, const char *name, st
 
 /* handover.c */
 void file_pass(struct bdev *bdev, struct heirloom *heirloom);
+
+/* unaided.c */
+bool file_read_blocking(struct bdev *bdev, uint64_t offset, size_t bytes, void *data);

@@ -109,6 +109,7 @@ const struct bdev_ops file_aio_ops = {
 	.report = report_aio,
 	.destroy_await = destroy_await,
 	.bequeath = file_pass,
+	.read_blocking = file_read_blocking,
 };
 
 const struct bdev_ops file_uring_ops = {
@@ -120,6 +121,7 @@ const struct bdev_ops file_uring_ops = {
 	.report = report_uring,
 	.destroy_await = destroy_await,
 	.bequeath = file_pass,
+	.read_blocking = file_read_blocking,
 };
 
 /* A saved configuration must find the file from any working directory. */

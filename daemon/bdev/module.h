@@ -44,6 +44,9 @@ struct bdev_ops {
 	/* For a stack: over a shared base, submit passes on a compare-and-write and its mismatch.
 	 */
 	bool forwards_compare_and_write;
+
+	/* Optional, on any thread that may block. After a failure the read is submitted instead. */
+	bool (*read_blocking)(struct bdev *bdev, uint64_t offset, size_t bytes, void *data);
 };
 
 /* The checks of bdev_register(), for a module that must do slow work before it. */

@@ -1,6 +1,7 @@
 /* An I/O goes a step at a time: to the device, or to the owner for a change of the map. */
 #include "blob/internal.h"
 
+#include "bdev/module.h"
 #include "core/iov.h"
 
 /* An unmap may pass over millions of places that have nothing. */
@@ -285,4 +286,23 @@ const void *blob_borrow(struct blob *blob, uint64_t first_block, uint64_t block_
 	return block ? bdev_borrow(blob->store->bdev, block,
 				   block_count * blob->store->device_blocks, stable)
 		     : NULL;
+}
+
+bool blob_read_blocking(const struct blob *blob, uint64_t first_block, uint64_t block_count,
+			void *data)
+{
+	const struct blobstore *store = blob->store;
+	uint64_t logical = first_block / store->cluster_blocks;
+	uint64_t within = first_block % store->cluster_blocks;
+	struct bdev *bdev = store->bdev;
+
+	if (!bdev->ops->read_blocking || bdev->limits || logical >= blob->size ||
+	    block_count > store->cluster_blocks - within)
+		return false;
+
+	uint64_t cluster = map_get(&blob->map, (uint32_t)logical);
+	return cluster_is_real((uint32_t)cluster) &&
+	       bdev->ops->read_blocking(bdev,
+					cluster * store->cluster_bytes + within * store->block_size,
+					block_count * store->block_size, data);
 }

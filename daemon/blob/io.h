@@ -64,3 +64,9 @@ void blob_abort(struct blob_io *io);
 enum bdev_status blob_try_inline(struct blob *blob, const struct bdev_io *like);
 /* As bdev_borrow(), for a range that the caller has checked. */
 const void *blob_borrow(struct blob *blob, uint64_t first_block, uint64_t block_count, bool stable);
+/*
+ * For a thread that is no reactor, and keeps the blob's map from changing meanwhile: reads by
+ * itself if the device lets it, which is not counted. False means: use blob_submit().
+ */
+bool blob_read_blocking(const struct blob *blob, uint64_t first_block, uint64_t block_count,
+			void *data);

@@ -50,7 +50,7 @@ static enum bdev_status submit(struct job *job, uint64_t from, uint64_t bytes)
 	job->io.block_count = bytes / fs->block_size;
 	if (job->data) {
 		job->piece = (struct iovec){job->data + from, bytes};
-		STORE_RELAXED(total, LOAD_RELAXED(total) + bytes);
+		*total += bytes;
 	}
 	return job->allocates ? blob_allocate(&job->io) : blob_submit(&job->io);
 }
@@ -124,11 +124,29 @@ void job_join(struct job *job)
 	}
 }
 
+/* The caller holds `contents`, and only a writer changes the map. */
+static bool read_unaided(const struct blobfs_file *file, uint64_t offset, uint64_t bytes,
+			 void *data)
+{
+	struct blobfs *fs = file->fs;
+
+	if (!gate_enter(fs))
+		return false;
+
+	bool done = blob_read_blocking(file->blob, offset / fs->block_size, bytes / fs->block_size,
+				       data);
+	fs->bytes_read += done ? bytes : 0;
+	gate_leave(fs);
+	return done;
+}
+
 enum bdev_status job_run(const struct blobfs_file *file, enum bdev_op op, uint64_t offset,
 			 uint64_t bytes, void *data)
 {
 	struct job job = {.bytes = bytes};
 
+	if (op == BDEV_READ && read_unaided(file, offset, bytes, data))
+		return BDEV_OK;
 	dispatch(&job, file, op, offset, data);
 	if (op == BDEV_READ && sched_getcpu() != file->fs->reactor->cpu)
 		for (uint64_t end = ticks_now() + ticks_from_us(SPIN_US);
