@@ -88,23 +88,25 @@ struct cache {
 	size_t dirty_count;
 };
 
+/* What a look-up reads comes first, to share a line of the processor's cache. */
 struct blobfs_file {
-	struct blobfs *fs;
-	struct blob *blob;
+	/* Changed with `contents` held for writing. */
+	_Atomic uint64_t size;
+	_Atomic int64_t modified;
 
 	/* Under the names' lock. */
 	char *name;
-	struct name_entry in_order;
 	struct blobfs_file *next_in_bucket;
 	uint32_t hash;
 	unsigned int opens;
 	bool going; /* its name is being taken away */
 	bool nameless;
+	struct name_entry in_order;
 
-	/* Changed with `contents` held for writing. */
+	struct blobfs *fs;
+	struct blob *blob;
+
 	pthread_rwlock_t contents;
-	_Atomic uint64_t size;
-	_Atomic int64_t modified;
 	_Atomic uint64_t changes;
 	uint64_t stale_end;	 /* between the size and this, the device may not hold zeroes */
 	uint64_t allocated_from; /* a range of whole clusters that it is known to have */
