@@ -13,7 +13,9 @@ export packaging_packages=(
 	ansible-core debhelper dh-python help2man python3-setuptools python3-shtab python3-wheel
 	python3-cheroot python3-prometheus-client python3-requests python3-rich python3-yaml
 )
+export soak_packages=(e2fsprogs iproute2 nftables procps python3-venv)
 export test_packages=(
+	"${soak_packages[@]}"
 	"${packaging_packages[@]}"
 	bash-completion curl e2fsprogs fdisk fio git iproute2 libiscsi-bin man-db openssl procps
 	python3-venv strace systemd
