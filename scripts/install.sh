@@ -80,19 +80,21 @@ install_packages() {
 }
 
 # The tests start a cluster of their own, so the packages' services must not run, now or after a
-# boot. Those of a package that was there already are left as they are.
+# boot. Those of a package that was there already are left as they are. A preset keeps the others
+# from ever being enabled, so a run may stop at any point.
 install_ceph() {
-	local package units=()
+	local package units=() preset=/etc/systemd/system-preset/00-basalt-dev-ceph.preset
 	local -A services=([ceph-base]=ceph-crash.service [ceph-common]='ceph.target rbdmap.service'
 		[ceph-mon]=ceph-mon.target [ceph-osd]=ceph-osd.target)
 	for package in "${!services[@]}"; do
 		[[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>&1) == installed ]] ||
 			read -ra units <<<"${units[*]} ${services[$package]}"
 	done
-	start_no_service=true install_packages "${!services[@]}"
 	if ((${#units[@]})) && command -v dpkg-query >/dev/null; then
-		as_root systemctl --quiet disable "${units[@]}"
+		printf 'disable %s\n' "${units[@]}" | as_root install -D -m 644 /dev/stdin "$preset"
 	fi
+	start_no_service=true install_packages "${!services[@]}"
+	[[ ! -e $preset ]] || as_root rm "$preset"
 }
 
 # Usage: pins_of GROUP...
