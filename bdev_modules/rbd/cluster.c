@@ -43,6 +43,12 @@ int ceph_cluster_connect_await(struct ceph_cluster *cluster, uint64_t deadline, 
 {
 	int rc = 0;
 
+	/* Whoever has the lock may have come later, with a later deadline. */
+	while (cluster->connecting.held &&
+	       event_until_await(&cluster->connecting.released, deadline) == 0)
+		continue;
+	if (cluster->connecting.held)
+		return ceph_explain_silence(error);
 	task_lock_await(&cluster->connecting);
 	if (cluster->connection && cluster->connection->is_blocklisted) {
 		ceph_connection_release(cluster->connection);

@@ -19,8 +19,11 @@ static const struct api_string_pair defaults[] = {
 	{"client_mount_timeout", "8"},
 };
 
-/* A cache would serve stale data to one of two daemons, and lose writes with either. */
+/* These outrank ceph.conf and the monitors' options too. */
 static const struct api_string_pair musts[] = {
+	/* A write that had timed out could still land, over a newer one. */
+	{"rados_osd_op_timeout", "0"},
+	/* A cache would serve stale data to one of two daemons, and lose writes with either. */
 	{"rbd_cache", "false"},
 	{"rbd_persistent_cache_mode", "disabled"},
 };
@@ -198,6 +201,14 @@ static void release(void *connection)
 	ceph_connection_release(connection);
 }
 
+int ceph_explain_silence(struct error *error)
+{
+	return error_set(error, -ETIMEDOUT,
+			 "no monitor has answered in %d s; check mon_host, the network, and that "
+			 "the monitors have a quorum",
+			 CEPH_PATIENCE_MS / 1000);
+}
+
 int ceph_connect_await(const struct ceph_access *access, uint64_t deadline,
 		       struct ceph_connection **connection, struct error *error)
 {
@@ -218,9 +229,5 @@ int ceph_connect_await(const struct ceph_access *access, uint64_t deadline,
 		return 0;
 	}
 	ceph_connection_release(fresh);
-	return rc == -ETIME ? error_set(error, -ETIMEDOUT,
-					"no monitor has answered in %d s; check mon_host, the "
-					"network, and that the monitors have a quorum",
-					CEPH_PATIENCE_MS / 1000)
-			    : rc;
+	return rc == -ETIME ? ceph_explain_silence(error) : rc;
 }

@@ -4,6 +4,9 @@
 #include "bdev_modules/rbd/access.h"
 #include "bdev_modules/rbd/library.h"
 
+/* Ten years, for `ceph osd blocklist add`, whose own hour a daemon that is cut off may outlast. */
+#define CEPH_BLOCKLIST_SECONDS "315360000"
+
 struct ceph_connection {
 	/* Fixed once it is made. */
 	struct ceph_access access;
@@ -17,6 +20,8 @@ struct ceph_connection {
 
 int ceph_connect_await(const struct ceph_access *access, uint64_t deadline,
 		       struct ceph_connection **connection, struct error *error);
+/* For a connection that was not made by its deadline. */
+int ceph_explain_silence(struct error *error);
 /* The last user's call shuts it down, on another thread. */
 void ceph_connection_release(struct ceph_connection *connection);
 

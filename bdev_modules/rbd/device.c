@@ -241,15 +241,19 @@ static int publish_await(struct ceph_device *device, const char *name, struct er
 {
 	struct ceph_access *access = &device->cluster->access;
 	struct heirloom *heirloom = inherited("bdev", name);
-	int rc = bdev_check_name(name, error);
+	int rc;
 
+	/* Every refusal comes first, since the key's file may be that of a missing bdev. */
+	if ((rc = bdev_check_registration(&device->bdev, name, error)) ||
+	    (rc = ceph_image_check_no_stray_writes(device->image, error)))
+		return rc;
 	if (heirloom)
 		pass(&device->bdev, heirloom);
 	else if ((device->bdev.open_elsewhere = device->image->is_open_elsewhere))
 		log_notice("%s is open on another client too, so no store of volumes is loaded "
 			   "from it",
 			   device->image->label);
-	if (rc == 0 && !access->params.name)
+	if (!access->params.name)
 		rc = ceph_access_store_key_await(access, setting_key(SETTING_BDEV, name), error);
 	if (rc == 0 && (rc = bdev_register(&device->bdev, name, error)))
 		erase_unused_key_await(name);
@@ -308,7 +312,9 @@ static int resize_await(struct ceph_device *device, uint64_t mebibytes, struct e
 
 	int rc = ceph_image_grow_await(device->image, mebibytes * MIB, error);
 	if (rc == -ETIMEDOUT)
-		return error_prefix(error, rc, "it may still grow, but ");
+		return error_prefix(error, rc,
+				    "it may still take that size, so give it no greater one until "
+				    "the cluster answers: ");
 	ceph_device_follow_size(device);
 	return rc;
 }
@@ -316,13 +322,18 @@ static int resize_await(struct ceph_device *device, uint64_t mebibytes, struct e
 int ceph_device_resize_await(const char *name, uint64_t mebibytes, struct error *error)
 {
 	struct bdev *bdev;
-	int rc = bdev_lock_await(name, &ceph_ops, &bdev, error);
+	int rc = bdev_find(name, &ceph_ops, &bdev, error);
 
 	if (rc)
 		return rc;
-	if ((rc = resize_await(ceph_device_of(bdev), mebibytes, error)))
-		error_prefix(error, rc, "bdev \"%s\": ", bdev->name);
-	bdev_unlock(bdev);
+
+	/* The bdev's lock has no deadline, and the image's errands take turns without it. */
+	struct ceph_device *device = ceph_device_of(bdev);
+
+	device->references++;
+	if ((rc = resize_await(device, mebibytes, error)))
+		error_prefix(error, rc, "bdev \"%s\": ", name);
+	ceph_device_release(device);
 	return rc;
 }
 

@@ -1,14 +1,19 @@
 #include "bdev_modules/rbd/image.h"
 
-#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "bdev/bdev.h"
 #include "bdev_modules/rbd/errand.h"
 #include "core/log.h"
 
+#define RESIZE_LOCK "basalt_resize"
+
 enum { ROLL_CALL_MS = 1000 };
+/* The lock lapses, or a daemon that died with it would stop every later resize. */
+enum { RESIZE_LOCK_SECONDS = 600, RESIZE_LOCK_POLL_MS = 50, RESIZE_RESERVE_MS = 1000 };
 
 static LIST_HEAD(, ceph_image) images;
 static struct event one_closed;
@@ -70,7 +75,8 @@ static int open_handle(struct ceph_image *image, struct error *error)
 		return explain(image, rc, "reach", error);
 	/* Only an opening for writing learns of growth, and keeps the image from being removed. */
 	rc = ceph.rbd_open(image->pool, name->image, &image->handle, NULL);
-	if (rc == -EPERM && name->read_only)
+	image->is_unheard = rc == -EPERM && name->read_only;
+	if (image->is_unheard)
 		rc = ceph.rbd_open_read_only(image->pool, name->image, &image->handle, NULL);
 	if (rc == -ENOENT)
 		return error_set(error, rc, "%s does not exist; `rbd ls` lists those that do",
@@ -153,17 +159,26 @@ static int measure(struct ceph_image *image, struct error *error)
  * The list of watchers would also have a daemon that has just crashed, so they are asked to answer.
  * librbd takes an empty notice as a cue to read the header again.
  */
-static bool is_open_elsewhere(const struct ceph_image *image)
+static int call_roll(struct ceph_image *image, bool *others_answer, struct error *error)
 {
-	uint32_t answers = 0; /* the reply starts with their number, our own included */
+	uint64_t own_id = ceph.rados_get_instance_id(image->connection->rados);
+	struct notify_ack_t *answers = NULL;
+	struct notify_timeout_t *silent = NULL;
+	size_t length = 0, count = 0, silent_count = 0;
 	char *reply = NULL;
-	size_t length = 0;
+	bool has_answered = false;
+	int rc = ceph.rados_notify2(image->pool, image->header, NULL, 0, ROLL_CALL_MS, &reply,
+				    &length);
 
-	ceph.rados_notify2(image->pool, image->header, NULL, 0, ROLL_CALL_MS, &reply, &length);
-	if (length >= sizeof(answers))
-		memcpy(&answers, reply, sizeof(answers));
+	if (rc == 0 || rc == -ETIMEDOUT)
+		rc = ceph.rados_decode_notify_response(reply, length, &answers, &count, &silent,
+						       &silent_count);
+	for (size_t i = 0; i < count; i++)
+		has_answered |= !image->is_unheard && answers[i].notifier_id == own_id;
+	*others_answer = count > (has_answered ? 1 : 0);
+	ceph.rados_free_notify_response(answers, count, silent);
 	ceph.rados_buffer_free(reply);
-	return le32toh(answers) > 1;
+	return rc ? explain(image, rc, "call the clients of", error) : 0;
 }
 
 static int open_image(void *subject, struct error *error)
@@ -177,9 +192,10 @@ static int open_image(void *subject, struct error *error)
 	if ((rc = ceph.rbd_update_watch(image->handle, &image->watch, tell_control_thread, image)))
 		return explain(image, rc, "watch", error);
 	image->is_watched = true;
-	image->is_open_elsewhere = is_open_elsewhere(image);
-	rc = measure(image, error);
-	return rc ? rc : ceph_queue_start(&image->queue, image->handle, error);
+	if ((rc = call_roll(image, &image->is_open_elsewhere, error)) ||
+	    (rc = measure(image, error)))
+		return rc;
+	return ceph_queue_start(&image->queue, image->handle, error);
 }
 
 /* librbd takes a missing object for zeroes, so it would go on serving an image that has gone. */
@@ -196,6 +212,7 @@ static int check_image(void *subject, struct error *error)
 struct growth {
 	struct ceph_image *image;
 	uint64_t bytes;
+	uint64_t deadline;
 };
 
 static int ignore_progress(uint64_t done, uint64_t total, void *unused)
@@ -203,12 +220,35 @@ static int ignore_progress(uint64_t done, uint64_t total, void *unused)
 	return 0;
 }
 
-static int grow_image(void *subject, struct error *error)
+static int lock_size(const struct growth *growth, const char *cookie, struct error *error)
 {
-	const struct growth *growth = subject;
 	struct ceph_image *image = growth->image;
-	int rc = ceph.rbd_resize2(image->handle, growth->bytes, false, ignore_progress, NULL);
+	struct timeval duration = {.tv_sec = RESIZE_LOCK_SECONDS};
+	int rc;
 
+	while ((rc = ceph.rados_lock_exclusive(image->pool, image->header, RESIZE_LOCK, cookie, "",
+					       &duration, LIBRADOS_LOCK_FLAG_MAY_RENEW)) ==
+	       -EBUSY) {
+		if (ticks_after_ms(RESIZE_RESERVE_MS) > growth->deadline)
+			return error_set(error, rc,
+					 "another daemon is resizing %s; try again. If that has "
+					 "died, its lock lapses within %d s",
+					 image->label, RESIZE_LOCK_SECONDS);
+		usleep(RESIZE_LOCK_POLL_MS * 1000);
+	}
+	return rc ? explain(image, rc, "lock", error) : 0;
+}
+
+static int resize(const struct growth *growth, struct error *error)
+{
+	struct ceph_image *image = growth->image;
+
+	/* Its caller has been told of a timeout, and may have chosen another size since. */
+	if (ticks_now() > growth->deadline)
+		return error_set(error, -ECANCELED,
+				 "the cluster was too slow to resize %s; try again", image->label);
+
+	int rc = ceph.rbd_resize2(image->handle, growth->bytes, false, ignore_progress, NULL);
 	if (rc == 0)
 		return measure(image, error);
 	if (measure(image, error) == 0 && growth->bytes < image->bytes)
@@ -217,6 +257,23 @@ static int grow_image(void *subject, struct error *error)
 				 "--allow-shrink` shrinks it",
 				 image->label, image->bytes / MIB);
 	return explain(image, rc, "resize", error);
+}
+
+/* Only librbd refuses to shrink, by the size that it last read. So it reads that under a lock. */
+static int grow_image(void *subject, struct error *error)
+{
+	const struct growth *growth = subject;
+	struct ceph_image *image = growth->image;
+	const struct uuid_text cookie = uuid_to_text(image->topic);
+	int rc;
+
+	/* To lock a header that has gone would make a new one. */
+	if ((rc = check_image(image, error)) || (rc = lock_size(growth, cookie.text, error)))
+		return rc;
+	if ((rc = call_roll(image, &(bool){false}, error)) == 0)
+		rc = resize(growth, error);
+	ceph.rados_unlock(image->pool, image->header, RESIZE_LOCK, cookie.text);
+	return rc;
 }
 
 static int close_image(void *subject, struct error *error)
@@ -310,18 +367,24 @@ static int run_await(struct ceph_image *image, struct ceph_errand errand, uint64
 	return rc == -ETIME ? -ETIMEDOUT : rc;
 }
 
+/* A bdev that is going has freed its name and UUID, but its users write until they are evicted. */
+static bool may_stray(struct ceph_image *image)
+{
+	return image->bdev ? image->bdev->going : ceph_queue_is_writing(&image->queue);
+}
+
 /* Such a write could land on top of a newer one. Only an open image has an owner. */
-static int check_no_stray_writes(const struct ceph_image *image, struct error *error)
+int ceph_image_check_no_stray_writes(const struct ceph_image *image, struct error *error)
 {
 	struct ceph_image *other;
 
 	LIST_FOREACH(other, &images, link)
-		if (other->owner && !other->changed && uuid_equal(other->uuid, image->uuid) &&
-		    ceph_queue_is_writing(&other->queue))
+		if (other->owner && uuid_equal(other->uuid, image->uuid) && may_stray(other))
 			return error_set(
 				error, -EBUSY,
-				"writes of an earlier opening of %s are still on their way; "
-				"try again, or blocklist %s",
+				"writes of an earlier opening of %s may still be on their way; "
+				"try again, or run `ceph osd blocklist add "
+				"%s " CEPH_BLOCKLIST_SECONDS "`",
 				image->label, other->connection->address);
 	return 0;
 }
@@ -338,7 +401,7 @@ int ceph_image_open_await(struct ceph_connection *connection, struct ceph_image_
 	int rc = run_await(fresh, (struct ceph_errand){open_image, release, fresh, topic}, deadline,
 			   error);
 
-	if (rc || (rc = check_no_stray_writes(fresh, error)))
+	if (rc || (rc = ceph_image_check_no_stray_writes(fresh, error)))
 		ceph_image_release(fresh);
 	else
 		*image = fresh;
@@ -365,9 +428,9 @@ int ceph_image_grow_await(struct ceph_image *image, uint64_t bytes, struct error
 
 	if (!growth)
 		return error_no_memory(error);
-	*growth = (struct growth){image, bytes};
+	*growth = (struct growth){image, bytes, ticks_after_ms(CEPH_PATIENCE_MS)};
 	return run_await(image, (struct ceph_errand){grow_image, end_growth, growth, image->topic},
-			 ticks_after_ms(CEPH_PATIENCE_MS), error);
+			 growth->deadline, error);
 }
 
 void ceph_images_give_up_stalled(uint64_t owner)
@@ -382,7 +445,8 @@ void ceph_images_give_up_stalled(uint64_t owner)
 		size_t writes = ceph_queue_give_up(&image->queue);
 		if (writes)
 			log_warning("%s: %zu stalled writes have been failed, and may still land; "
-				    "to prevent that, run `ceph osd blocklist add %s`",
+				    "to prevent that, run `ceph osd blocklist add "
+				    "%s " CEPH_BLOCKLIST_SECONDS "`",
 				    image->label, writes, image->connection->address);
 	}
 }

@@ -25,6 +25,7 @@ struct ceph_image {
 	rbd_image_t handle;
 	uint64_t watch;
 	bool is_watched;
+	bool is_unheard;	 /* opened only to read, so the cluster sends it no notices */
 	bool has_exclusive_lock; /* the feature */
 	bool is_open_elsewhere;
 	char id[128];
@@ -41,8 +42,9 @@ struct ceph_image {
 	/* The control thread's. */
 	struct uuid topic; /* of its errands */
 	unsigned int references;
-	uint64_t owner; /* the serial of the device that has had it, or 0 */
-	/* While that has it: called when the image may have changed, or its I/O has failed. */
+	uint64_t owner;		 /* the serial of the device that has had it, or 0 */
+	const struct bdev *bdev; /* while that has it */
+	/* Likewise: called when the image may have changed, or its I/O has failed. */
 	void (*changed)(void *listener);
 	void *listener;
 	LIST_ENTRY(ceph_image) link;
@@ -51,6 +53,8 @@ struct ceph_image {
 int ceph_image_open_await(struct ceph_connection *connection, struct ceph_image_name name,
 			  uint64_t deadline, struct ceph_image **image, struct error *error);
 void ceph_image_release(struct ceph_image *image);
+/* Fails while an earlier opening may still write. The opening asks too; ask again after a wait. */
+int ceph_image_check_no_stray_writes(const struct ceph_image *image, struct error *error);
 
 /* Both bring `bytes` up to date. -ENOENT means that it has been deleted. */
 int ceph_image_check_await(struct ceph_image *image, struct error *error);

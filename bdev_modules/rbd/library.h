@@ -16,12 +16,17 @@ enum { CEPH_BLOCKLISTED = -ESHUTDOWN };
 	X(rados_conf_set)                \
 	X(rados_connect)                 \
 	X(rados_create2)                 \
+	X(rados_decode_notify_response)  \
+	X(rados_free_notify_response)    \
+	X(rados_get_instance_id)         \
 	X(rados_getaddrs)                \
 	X(rados_ioctx_create)            \
 	X(rados_ioctx_destroy)           \
+	X(rados_lock_exclusive)          \
 	X(rados_notify2)                 \
 	X(rados_shutdown)                \
 	X(rados_stat)                    \
+	X(rados_unlock)                  \
 	X(rbd_aio_compare_and_write)     \
 	X(rbd_aio_create_completion)     \
 	X(rbd_aio_discard)               \

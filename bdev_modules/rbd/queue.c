@@ -50,7 +50,7 @@ static bool changes(enum bdev_op op)
 
 static enum bdev_status lose_path(struct bdev_io *io)
 {
-	io->nvme_status = BDEV_NVME_PATH_ERROR;
+	io->nvme_status = BDEV_NVME_INACCESSIBLE;
 	return BDEV_NVME_STATUS;
 }
 

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "bdev/examine.h"
 #include "bdev_modules/rbd/device.h"
 #include "bdev_modules/rbd/errand.h"
 #include "core/log.h"
@@ -28,6 +29,7 @@ static void retire_image(struct ceph_device *device)
 	if (!image)
 		return;
 	image->changed = NULL;
+	image->bdev = NULL;
 	reactors_synchronize();
 	ceph_queue_shut(&image->queue);
 	ceph_image_release(image);
@@ -55,6 +57,7 @@ int ceph_device_open_await(struct ceph_device *device, struct error *error)
 	if (rc)
 		return rc;
 	image->owner = device->serial;
+	image->bdev = &device->bdev;
 	image->changed = rouse;
 	image->listener = device;
 	device->image = image;
@@ -99,11 +102,37 @@ static void note_fault(struct ceph_device *device, int rc, const struct error *e
 	device->fault = rc ? *error : (struct error){""};
 }
 
+/* Another daemon may take the image meanwhile, and a store's maps in memory would then ruin it. */
+static void stand_back_await(struct ceph_device *device)
+{
+	struct bdev *bdev = &device->bdev;
+
+	retire_image(device);
+	bdev->open_elsewhere = true; /* until the next roll call */
+	if (!bdev_bears_store(bdev)) {
+		device->has_news = pause_await(device, QUARANTINE_MS, QUARANTINE_MS);
+		return;
+	}
+	log_warning("bdev \"%s\" goes, since another daemon may now change the store on it; %s",
+		    bdev->name,
+		    settings_are_kept() ? "it will be opened afresh" : "create it again");
+	bdev_unregister_await(bdev);
+}
+
+static int reopen_await(struct ceph_device *device, struct error *error)
+{
+	int rc = ceph_device_open_await(device, error);
+
+	if (device->image)
+		device->bdev.open_elsewhere = device->image->is_open_elsewhere;
+	return rc;
+}
+
 static void look_after_await(struct ceph_device *device)
 {
 	struct error error;
 	int rc = device->image ? ceph_image_check_await(device->image, &error)
-			       : ceph_device_open_await(device, &error);
+			       : reopen_await(device, &error);
 
 	if (device->is_closed || device->bdev.going)
 		return;
@@ -111,13 +140,11 @@ static void look_after_await(struct ceph_device *device)
 	if (rc == 0) {
 		ceph_device_follow_size(device);
 	} else if (rc == CEPH_BLOCKLISTED && device->image) {
-		retire_image(device);
-		device->has_news = pause_await(device, QUARANTINE_MS, QUARANTINE_MS);
+		stand_back_await(device);
 	} else if (rc == -ENOENT && device->image) {
-		/* A call that has the bdev locked ends soon, and until then no data is made up. */
+		/* So that no data is made up while its users are evicted. */
 		ceph_queue_shut(&device->image->queue);
-		if (!device->bdev.locked)
-			bdev_unregister_await(&device->bdev);
+		bdev_unregister_await(&device->bdev);
 	}
 }
 

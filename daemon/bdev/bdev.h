@@ -41,7 +41,7 @@ struct bdev {
 	 */
 	bool shared;
 	uint32_t shared_compare_blocks;
-	bool open_elsewhere; /* as it appeared, so a store on it is not loaded unasked */
+	bool open_elsewhere; /* when last asked, so a store on it is not loaded unasked */
 
 	/* The block layer's. */
 	struct bdev_channel *channels; /* one for each reactor */

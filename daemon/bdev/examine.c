@@ -118,6 +118,42 @@ void bdev_examine(struct bdev *bdev)
 	start(bdev, true);
 }
 
+static bool is_open_elsewhere(const struct bdev *bdev)
+{
+	while (bdev->base)
+		bdev = bdev->base;
+	return bdev->open_elsewhere;
+}
+
+void bdev_examine_warily(struct bdev *bdev)
+{
+	if (is_open_elsewhere(bdev))
+		log_notice("bdev \"%s\" is open on another client too, so no store of volumes is "
+			   "loaded from it; if that is no daemon, give rescan",
+			   bdev->name);
+	start(bdev, !is_open_elsewhere(bdev));
+}
+
+static bool has_store(const struct bdev *bdev)
+{
+	const struct bdev_claim *claim = bdev->claim;
+
+	/* No examiner takes a blobfs, so only its owner's name tells it. */
+	return claim ? claim->examiner_took || strcmp(claim->owner, "a blobfs") == 0
+		     : bdev_is_examined_thoroughly(bdev);
+}
+
+bool bdev_bears_store(const struct bdev *base)
+{
+	const struct bdev *bdev;
+
+	TAILQ_FOREACH(bdev, &bdevs, link)
+		for (const struct bdev *below = bdev; below; below = below->base)
+			if (below == base && has_store(bdev))
+				return true;
+	return false;
+}
+
 void bdevs_bequeath(struct heritage *heritage)
 {
 	struct bdev *bdev;
@@ -139,9 +175,7 @@ static bool is_left_to_another(const struct bdev *bdev)
 {
 	if (is_spared && (is_spared(bdev->name) || is_spared(bdev->alias.text)))
 		return true;
-	while (bdev->base)
-		bdev = bdev->base;
-	return bdev->open_elsewhere;
+	return is_open_elsewhere(bdev);
 }
 
 /* A device that the state gives to a user is that user's, whatever has been written on it. */

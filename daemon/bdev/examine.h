@@ -40,6 +40,10 @@ void bdev_forget_finding_named_await(const char *name);
 void bdev_on_arrival(void (*hook)(struct bdev *bdev));
 /* Ends, without a result, when the device has a user. */
 void bdev_examine(struct bdev *bdev);
+/* The same, but loads no store from a device that is open elsewhere. */
+void bdev_examine_warily(struct bdev *bdev);
+/* Whether a store is loaded, or may be about to be, from it or from any device above it. */
+bool bdev_bears_store(const struct bdev *base);
 
 /* The first three give up on a device that is slow. */
 void bdevs_settled_await(void);

@@ -43,8 +43,9 @@ enum bdev_status {
 	BDEV_UNSUPPORTED, /* from a module only: asks the block layer to emulate the operation */
 };
 
-/* Two values of `nvme_status`. The first asks the host to try again, by another path if it can. */
-enum { BDEV_NVME_PATH_ERROR = 0x300, BDEV_NVME_NOT_ATOMIC = 0x4014 };
+/* Values of `nvme_status`. Both path errors ask for a retry, but Linux turns away only at ANA's. */
+enum { BDEV_NVME_PATH_ERROR = 0x300, BDEV_NVME_INACCESSIBLE = 0x302 };
+enum { BDEV_NVME_NOT_ATOMIC = 0x4014 };
 
 struct bdev_io {
 	/* Set by the submitter. Each segment is whole blocks, aligned as an I/O buffer is. */

@@ -52,6 +52,8 @@ struct bdev_ops {
 /* The checks of bdev_register(), for a module that must do slow work before it. */
 int bdev_check_name(const char *name, struct error *error);
 int bdev_check_geometry(const struct bdev *bdev, struct error *error);
+/* All of them. Gives it a UUID if it has none. */
+int bdev_check_registration(struct bdev *bdev, const char *name, struct error *error);
 
 /* If this fails, the device is still the module's to free. */
 int bdev_register(struct bdev *bdev, const char *name, struct error *error);

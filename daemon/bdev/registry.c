@@ -197,7 +197,7 @@ static void offer_to_those_waiting(struct bdev *bdev)
 		arrival_hook(bdev);
 }
 
-int bdev_register(struct bdev *bdev, const char *name, struct error *error)
+int bdev_check_registration(struct bdev *bdev, const char *name, struct error *error)
 {
 	int rc = bdev_check_name(name, error);
 
@@ -216,7 +216,15 @@ int bdev_register(struct bdev *bdev, const char *name, struct error *error)
 				 "bdev \"%s\" cannot have the UUID %s, which bdev \"%s\" has; give "
 				 "it another",
 				 name, bdev->alias.text, twin->name);
+	return 0;
+}
 
+int bdev_register(struct bdev *bdev, const char *name, struct error *error)
+{
+	int rc = bdev_check_registration(bdev, name, error);
+
+	if (rc)
+		return rc;
 	bdev->name = strdup(name);
 	bdev->channels = create_channels();
 	bdev->exclusion = bdev_exclusion_create(bdev);

@@ -174,7 +174,8 @@ static void note_failure(struct scsi_command *command, enum bdev_status status)
 		break;
 	default:
 		/* The medium is sound, so the initiator should try again, or take another path. */
-		if (status == BDEV_NVME_STATUS && io->nvme_status == BDEV_NVME_PATH_ERROR) {
+		if (status == BDEV_NVME_STATUS && (io->nvme_status == BDEV_NVME_PATH_ERROR ||
+						   io->nvme_status == BDEV_NVME_INACCESSIBLE)) {
 			scsi_fail(command, SENSE_ABORTED);
 			break;
 		}

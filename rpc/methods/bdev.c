@@ -52,8 +52,12 @@ int rpc_bdev_examine(struct rpc_call *call, const struct api_bdev_examine *param
 		return rc;
 	if (params->rescan)
 		lvol_prepare_rescan_await(params->name);
-	if ((bdev = bdev_look_up(params->name)))
+	if (!(bdev = bdev_look_up(params->name)))
+		return 0;
+	if (params->rescan)
 		bdev_examine(bdev);
+	else
+		bdev_examine_warily(bdev);
 	return 0;
 }
 

@@ -9,12 +9,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from keeper import bdev_names, configuration, crash, missing, namespaces
+from keeper import bdev_names, configuration, crash, missing, namespaces, state_file
 from served import KIB, MIB, NAMESPACES_CHANGED, NQN, noise
 
 from basalt import Client, RpcError
@@ -116,6 +116,15 @@ def threads(daemon):
             yield status["Name"], os.sched_getaffinity(int(task.name)), status["SigBlk"]
         except (FileNotFoundError, ProcessLookupError):
             continue
+
+
+@contextmanager
+def paused(daemon):
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
 
 
 def rpc_py(daemon, *words, stdin=""):
@@ -274,18 +283,70 @@ def test_every_daemon_follows_the_size_of_the_image(ceph, image, pair, connect):
     assert "has shrunk" in there.log()
 
 
-def test_a_store_is_loaded_only_where_no_other_daemon_lives(ceph, new_image, keeper, shared_daemon):
+def test_a_resize_that_has_waited_for_another_does_not_shrink_the_image(ceph, image, shared_daemon):
+    create(shared_daemon.rpc, ceph, image)
+    lock = f"rbd_header.{details(shared_daemon)['image_id']}", "basalt_resize"
+
+    def rados_lock(verb, *more):
+        return ceph.run("rados", "-p", POOL, "lock", verb, *lock, *more)
+
+    rados_lock("get")
+    [holder] = json.loads(rados_lock("info"))["lockers"]
+    with ThreadPoolExecutor(1) as pool:
+        late = pool.submit(refusal, shared_daemon.rpc.bdev_rbd_resize, name="Ceph0", new_size=12)
+        ceph.rbd("resize", image, "--size", 20)
+        assert not late.done()
+        rados_lock("break", holder["name"])
+        assert "has 20 MiB" in late.result().message
+    assert json.loads(rados_lock("info"))["lockers"] == []
+
+
+def test_a_store_is_loaded_only_where_no_other_daemon_lives(ceph, new_image, keeper, gateway):
     image = new_image(64)
     create(keeper.rpc, ceph, image)
     keeper.rpc.bdev_lvol_create_lvstore(bdev_name="Ceph0", lvs_name="pool")
-    create(shared_daemon.rpc, ceph, image)
-    assert shared_daemon.rpc.bdev_lvol_get_lvstores() == []
-    assert refusal(shared_daemon.rpc.bdev_lvol_create_lvstore, bdev_name="Ceph0", lvs_name="other")
-    shared_daemon.rpc.bdev_rbd_delete(name="Ceph0")
+    other = gateway.rpc
+    create(other, ceph, image)
+    assert other.bdev_lvol_get_lvstores() == []
+    assert refusal(other.bdev_lvol_create_lvstore, bdev_name="Ceph0", lvs_name="other")
+    other.bdev_rbd_delete(name="Ceph0")
+    # One that may only read does not answer its own roll call.
+    reader = {"user_id": "reader", "config": inline(ceph, key=ceph.reader_key), "read_only": True}
+    create(other, ceph, image, **reader)
+    assert other.bdev_lvol_get_lvstores() == []
+    other.bdev_set_options(bdev_auto_examine=False)
+    other.bdev_examine(name="Ceph0")
+    assert other.bdev_lvol_get_lvstores() == []
+    other.bdev_examine(name="Ceph0", rescan=True)
+    assert len(other.bdev_lvol_get_lvstores()) == 1
+    other.bdev_rbd_delete(name="Ceph0")
     # Neither its predecessor nor its dead self is another daemon.
     for restart in keeper.upgrade, lambda: crash(keeper):
         restart()
         assert [store["name"] for store in keeper.rpc.bdev_lvol_get_lvstores()] == ["pool"]
+
+
+def test_a_blocklisted_daemon_drops_its_store_and_loads_it_afresh(
+    ceph, new_image, keeper, shared_daemon
+):
+    image, here, there = new_image(64), keeper.rpc, shared_daemon.rpc
+
+    def open_on(rpc):
+        create(rpc, ceph, image)
+        rpc.bdev_split_create(base_bdev="Ceph0", split_count=2)
+
+    def volumes(rpc):
+        return [volume["name"] for volume in rpc.bdev_lvol_get_lvols()]
+
+    open_on(here)
+    here.bdev_lvol_create_lvstore(bdev_name="Ceph0p1", lvs_name="pool")
+    address = details(keeper)["client_address"]
+    with paused(keeper):
+        ceph.blocklist(address)
+        open_on(there)
+        there.bdev_lvol_create(lvs_name="pool", lvol_name="theirs", size_in_mib=4)
+        there.bdev_rbd_delete(name="Ceph0")
+    wait_until(lambda: volumes(here) == ["theirs"], "the store as the other daemon left it")
 
 
 # Faults
@@ -332,7 +393,8 @@ def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, co
     stopping = start_daemon()
     controllers = []
     for each in daemon, stopping:
-        create(each.rpc, ceph, image)
+        # That timeout would fail a write which can still land, so it must not take effect.
+        create(each.rpc, ceph, image, config=inline(ceph, rados_osd_op_timeout="1"))
         controllers.append(connect(each.export("Ceph0")))
     queues = [controller.io_queue() for controller in controllers]
     daemon.rpc.bdev_malloc_create(name="Malloc0", num_blocks=8, block_size=512)
@@ -350,7 +412,11 @@ def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, co
     def failure(rpc, **params):
         return refusal(create, rpc, ceph, image, **params)
 
-    with ThreadPoolExecutor(4) as pool, ceph.stalled():
+    def resize(rpc):
+        return refusal(rpc.bdev_rbd_resize, name="Ceph0", new_size=12)
+
+    with ThreadPoolExecutor(6) as pool, ceph.stalled():
+        resizes = [(aside(resize), "may still take that size") for _ in range(2)]
         no_monitor = aside(failure, name="A", config=nowhere)
         no_osd = aside(failure, name="B")
         writes = [queue.submit(commands.write(1, 0, noise(512))) for queue in queues]
@@ -364,28 +430,58 @@ def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, co
 
         stop = pool.submit(stopping.stop)
         _, seconds = aside(Client.bdev_rbd_delete, name="Ceph0").result()
-        assert seconds < 10 and queues[0].wait(writes[0]).status == Status.INTERNAL_PATH_ERROR
-        assert "1 stalled writes have been failed" in daemon.log()
+        assert seconds < 10 and queues[0].wait(writes[0]).status == Status.ANA_INACCESSIBLE
+        assert re.search(r"1 stalled writes have been failed.* add \S+ 315360000`", daemon.log())
         stop.result()
-        for call, cause in (no_monitor, "no monitor"), (no_osd, "the OSDs have not answered"):
+        for call, cause in (no_monitor, "no monitor"), (no_osd, "OSDs have not answered"), *resizes:
             error, seconds = call.result()
             assert error.code == -110 and cause in error.message and seconds < 10
     wait_until(lambda: not any("rbd" in name for name, *_ in threads(daemon)), "the closing")
     create(daemon.rpc, ceph, image)
+    assert bdev(daemon)["num_blocks"] == 8 * MIB // 512
 
 
-def test_a_blocklisted_daemon_fails_over_and_returns(ceph, new_image, daemon, connect):
+def test_an_image_is_not_opened_while_its_deleted_bdev_still_writes(
+    ceph, new_image, shared_daemon, gateway, connect
+):
+    image, owner, rpc = (
+        new_image(features="layering,exclusive-lock"),
+        gateway.daemon,
+        shared_daemon.rpc,
+    )
+    for daemon in owner, shared_daemon:
+        create(daemon.rpc, ceph, image)
+    connect(owner.export("Ceph0")).io_queue().write(1, 0, noise(512))
+    queue = connect(shared_daemon.export("Ceph0")).io_queue()
+    with ThreadPoolExecutor(1) as pool, closing(Client(shared_daemon.socket, 30)) as second:
+        # The write waits for the owner's lock, while the cluster still answers.
+        with paused(owner):
+            write = queue.submit(commands.write(1, 0, noise(512, 1)))
+            # Nothing shows when librbd has it.
+            time.sleep(0.3)
+            deletion = pool.submit(second.bdev_rbd_delete, name="Ceph0")
+            wait_until(lambda: bdev_names(rpc) == [], "the name to be free")
+            error = refusal(create, rpc, ceph, image)
+            assert error.code == -16 and "may still be on their way" in error.message
+        deletion.result()
+    queue.wait(write)
+    create(rpc, ceph, image)
+
+
+def test_a_blocklisted_daemon_says_that_its_path_is_inaccessible_and_returns(
+    ceph, new_image, daemon, connect
+):
     image = new_image(features="layering,exclusive-lock")
     daemon.rpc.bdev_rbd_register_cluster(name="ceph", **by_files(ceph))
     create(daemon.rpc, ceph, image, cluster_name="ceph")
     queue, address = connect(daemon.export("Ceph0")).io_queue(), details(daemon)["client_address"]
     queue.write(1, 0, noise(512, 1))
-    ceph.run("ceph", "osd", "blocklist", "add", address)
+    ceph.blocklist(address)
 
     def write():
         return queue.execute(commands.write(1, 1, noise(512, 2))).status
 
-    assert wait_until(write, "a write to fail") == Status.INTERNAL_PATH_ERROR
+    assert wait_until(write, "a write to fail") == Status.ANA_INACCESSIBLE
     wait_until(lambda: write() == Status.SUCCESS, "a new connection")
     assert queue.read(1, 0, 1024) == noise(512, 1) + noise(512, 2)
     assert details(daemon)["client_address"] != address and "has blocklisted" in daemon.log()
@@ -402,6 +498,14 @@ def test_a_deleted_image_goes_missing_and_no_other_takes_its_place(ceph, image, 
     ceph.rbd("create", image, "--size", 8)
     keeper.rpc.state_retry()
     assert "it is another image" in missing(keeper.rpc)["bdev/Ceph0"]
+
+    # A create that is refused at its last step leaves the missing bdev's key as it is.
+    keeper.rpc.bdev_null_create(name="Null0", num_blocks=8, block_size=512)
+    reader = {"user_id": "reader", "config": inline(ceph, key=ceph.reader_key), "read_only": True}
+    twin = refusal(create, keeper.rpc, ceph, image, uuid=bdev(keeper, "Null0")["uuid"], **reader)
+    assert "cannot have the UUID" in twin.message
+    [key_file] = (state_file(keeper).parent / "secrets").iterdir()
+    assert key_file.read_text().strip() == ceph.key
     keeper.rpc.bdev_rbd_delete(name="Ceph0")
     assert missing(keeper.rpc) == {}
 
@@ -549,3 +653,23 @@ def test_ansible_registers_the_cluster_with_its_image(ceph, image, shared_daemon
     assert not bdev(shared_daemon, "Disk0")["supported_io_types"]["write"]
     assert task(state="absent")["changed"] and bdev_names(shared_daemon.rpc) == []
     shared_daemon.rpc.bdev_rbd_unregister_cluster(name="shared")
+
+
+def test_an_installation_that_is_cut_short_enables_no_service(tmp_path):
+    """Debian's own helper, as the packages call it, in a root of our own."""
+    units = tmp_path / "lib/systemd/system"
+    for folder in units, tmp_path / "bin", tmp_path / "etc/systemd/system":
+        folder.mkdir(parents=True)
+    (tmp_path / "bin/systemctl").touch(0o755)
+    for name in "ceph.target", "other.target":
+        (units / name).write_text("[Install]\nWantedBy=multi-user.target\n")
+    script = """
+        . scripts/install.sh
+        as_root() { "${@/#\\/etc/$DPKG_ROOT/etc}"; }
+        dpkg-query() { :; }
+        install_packages() { deb-systemd-helper enable ceph.target other.target; exit; }
+        install_ceph
+    """
+    env = os.environ | {"DPKG_ROOT": str(tmp_path), "DPKG_MAINTSCRIPT_PACKAGE": "ceph-common"}
+    subprocess.run(["bash", "-euc", script], cwd=ROOT, env=env, check=True)
+    assert [link.name for link in tmp_path.glob("etc/systemd/system/*.wants/*")] == ["other.target"]

@@ -128,6 +128,10 @@ class Ceph:
     def export(self, image: str) -> bytes:
         return self.rbd("export", image, "-")
 
+    def blocklist(self, address: str) -> None:
+        """As docs/ceph.md has it."""
+        self.run("ceph", "osd", "blocklist", "add", address, 315360000)
+
     def start(self, server: str) -> None:
         self._servers[server] = subprocess.Popen(
             self._command(f"ceph-{server}", "-f", "-i", "a" if server == "mon" else 0),
