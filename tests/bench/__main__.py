@@ -30,6 +30,7 @@ from bench import (
     workloads,
 )
 from bench.rig import BenchError, Contender, Rig, choose_cores
+from bench.studies import plans, setting
 from support.builds import RELEASE
 from support.daemon import DaemonExited
 from support.load import LoadGenerator, compile_load_generator
@@ -70,11 +71,14 @@ def parse_options() -> argparse.Namespace:
     )
     add("--profile", action="store_true", help="run perf, as root, on each row that meets no aim")
     add("--write", action="store_true", help="put the results in docs/performance.md")
+    setting.add_options(parser)
     options = parser.parse_args()
     if options.rounds < 1 or not 0 < options.seconds < math.inf:
         parser.error("--rounds and --seconds must be above 0")
     if not options.disk_folder.is_dir():
         parser.error(f"--disk-folder: {options.disk_folder} is not a folder")
+    if options.write and options.lab:
+        parser.error("--write is not for --lab, whose speeds mean nothing")
     return options
 
 
@@ -95,10 +99,10 @@ def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block
     return replace(block, text=f"{block.text}\n\n{profile.table(profiles)}") if profiles else block
 
 
-def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
+def measure(rig: Rig, options: argparse.Namespace) -> Iterator[page.Block]:
     def choose(key: str, names: list[str]) -> set[str]:
-        chosen = {name for name in names if only.lower() in f"{key} {name}".lower()}
-        return set(names) if chosen and whole_sections else chosen
+        chosen = {name for name in names if options.only.lower() in f"{key} {name}".lower()}
+        return set(names) if chosen and options.write else chosen
 
     if chosen := choose(footprint.KEY, [probe.name for probe in footprint.PROBES]):
         probes = [probe for probe in footprint.PROBES if probe.name in chosen]
@@ -107,6 +111,13 @@ def measure(rig: Rig, only: str, whole_sections: bool) -> Iterator[page.Block]:
         if chosen := choose(section.key, [row.name for row in section.rows]):
             rows = [row for row in section.rows if row.name in chosen]
             yield measure_section(rig, section.key, rows)
+    if studies := [
+        (study, chosen)
+        for study in plans.STUDIES
+        if (chosen := choose(study.key, [workload.name for workload in study.workloads]))
+    ]:
+        with setting.arranged(rig, options) as arranged:
+            yield from (plans.report(rig, arranged, *each) for each in studies)
     chosen = choose(vhost.KEY, [row.name for row in vhost.ROWS])
     if chosen and (block := vhost.report(rig, [row for row in vhost.ROWS if row.name in chosen])):
         yield block
@@ -141,7 +152,7 @@ def run(options: argparse.Namespace, scratch: Path) -> None:
             options.profile,
         )
         block = None
-        for block in measure(rig, options.only, whole_sections=options.write):
+        for block in measure(rig, options):
             print(f"\n{block.key.capitalize()}\n\n{block.text}\n", flush=True)
             if options.write:
                 page.write(block, caption=method.caption(rig, block.key))

@@ -19,10 +19,12 @@ from bench import (
 from bench.devices import DEVICE_MIB
 from bench.page import Block
 from bench.rig import Rig
+from bench.studies import plans
 
 SECTION_KEYS = [
     footprint.KEY,
     *(each.key for each in workloads.SECTIONS),
+    *(each.key for each in plans.STUDIES),
     vhost.KEY,
     volumes.KEY,
     blobfs.KEY,
@@ -54,6 +56,12 @@ METHOD = f"""\
   queues of depth 128, with keep-alive off; each must answer before the measurement and after it.
   Before their memory is measured, the I/O queues are filled once with reads. For the speed beside
   idle connections, a daemon that holds them and one that holds none take many short turns.
+- **The studies** load a null device, and start the target and the initiator afresh for each run
+  of whole seconds, in at most {plans.ROUNDS} rounds. Every target is loaded by `basalt-perf`, and
+  every initiator loads `basaltd`, except that latency is that of a contender's own pair. Target
+  scaling has four connections for each core, of depth 64, or 8 for 128 KiB; initiator scaling has
+  one of depth 128. As connections grow, each has depth 16, and the cores used are the time that
+  the target's were not idle, by `/proc/stat`, so polling counts as use.
 - **The state** is kept on the disk. A restore is timed from the start of a daemon that was killed
   to its first RPC answer, with the page cache warm. Its namespaces are in one subsystem.
 - **Volumes** have clusters of 4 MiB. A written volume takes turns with a plain device of the same

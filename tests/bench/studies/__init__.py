@@ -1,0 +1,1 @@
+"""The four studies of scaling and latency, on one machine, on two, or in the lab."""
