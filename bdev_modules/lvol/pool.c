@@ -8,7 +8,7 @@
 #include "core/log.h"
 #include "core/suggest.h"
 
-/* When its device is going, a store has so long to end its I/O in good order. */
+/* When its device or the daemon is going, a store has so long to end its I/O in good order. */
 enum { PATIENCE_MS = 10000, ABORT_EVERY_MS = 200 };
 
 struct pool_list pools = TAILQ_HEAD_INITIALIZER(pools);
@@ -38,24 +38,28 @@ void operation_end(struct operation *operation)
 	event_signal(&pools_changed);
 }
 
-void lvol_stop(void)
-{
-	const struct pool *pool;
-
-	stopped = true;
-	TAILQ_FOREACH(pool, &pools, link)
-		cancel_operations(pool);
-}
-
+/* Commands that wait for a store's metadata end only when its own I/O does. */
 static void give_up(struct timer *timer)
 {
 	const struct pool *pool = CONTAINER_OF(timer, struct pool, patience);
 
-	if (pool->store)
+	if (pool->store && (pool->evicted || blobstore_is_stalled(pool->store, PATIENCE_MS)))
 		blobstore_give_up(pool->store);
-	else
+	else if (pool->evicted)
 		bdev_abort_all(pool->claim.bdev);
 	timer_arm(timer, ticks_after_ms(ABORT_EVERY_MS));
+}
+
+void lvol_stop(void)
+{
+	struct pool *pool;
+
+	stopped = true;
+	TAILQ_FOREACH(pool, &pools, link) {
+		cancel_operations(pool);
+		if (!pool->patience.armed)
+			timer_arm(&pool->patience, ticks_after_ms(ABORT_EVERY_MS));
+	}
 }
 
 static void evict_await(struct bdev_claim *claim)

@@ -92,6 +92,7 @@ struct bdev_claim {
 	bool releasing;
 	bool divides;		   /* its owner cuts the device into others */
 	bool examiner_took;	   /* its owner is stored on the device, and is found there */
+	bool mounts_store;	   /* as blobfs does, which no examiner takes */
 	const struct error *fault; /* if it only guards what it could not load: why */
 };
 

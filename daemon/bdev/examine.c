@@ -138,8 +138,7 @@ static bool has_store(const struct bdev *bdev)
 {
 	const struct bdev_claim *claim = bdev->claim;
 
-	/* No examiner takes a blobfs, so only its owner's name tells it. */
-	return claim ? claim->examiner_took || strcmp(claim->owner, "a blobfs") == 0
+	return claim ? claim->examiner_took || claim->mounts_store
 		     : bdev_is_examined_thoroughly(bdev);
 }
 

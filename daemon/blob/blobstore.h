@@ -80,6 +80,8 @@ int blobstore_close_await(struct blobstore *store, struct error *error);
 /* `*erased` says that the store is gone, though its data may not all be cleared. */
 int blobstore_destroy_await(struct blobstore *store, struct blob_progress *progress, bool *erased,
 			    struct error *error);
+/* Whether the store has waited so long for I/O of its own, with none ending. */
+bool blobstore_is_stalled(const struct blobstore *store, unsigned int milliseconds);
 /* For a device that has stalled: aborts its I/O, and fails all that the store would do itself. */
 void blobstore_give_up(struct blobstore *store);
 

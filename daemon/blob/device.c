@@ -38,6 +38,21 @@ static int explain(const struct transfer *transfer, struct error *error)
 	}
 }
 
+static void wait_for_device_await(struct blobstore *store)
+{
+	if (store->transfers_pending++ == 0)
+		STORE_RELAXED(&store->silent_since, this_reactor->now);
+	task_wake_await();
+	STORE_RELAXED(&store->silent_since, --store->transfers_pending ? this_reactor->now : 0);
+}
+
+bool blobstore_is_stalled(const struct blobstore *store, unsigned int milliseconds)
+{
+	uint64_t since = LOAD_RELAXED(&store->silent_since);
+
+	return since && since + ticks_from_ms(milliseconds) < ticks_now();
+}
+
 int device_transfer_await(struct blobstore *store, enum bdev_op op, uint64_t offset, uint64_t bytes,
 			  void *data, const char *purpose, struct error *error)
 {
@@ -53,7 +68,7 @@ int device_transfer_await(struct blobstore *store, enum bdev_op op, uint64_t off
 	assert(this_reactor == store->owner && (offset | bytes) % bdev->block_size == 0);
 	transfer.status = store->given_up ? BDEV_ABORTED : bdev_submit(&transfer.io);
 	if (transfer.status == BDEV_PENDING)
-		task_wake_await();
+		wait_for_device_await(store);
 	else if (bytes >= LONG_TRANSFER_BYTES)
 		task_yield_await();
 	return explain(&transfer, error);

@@ -211,6 +211,8 @@ struct blobstore {
 	struct blobstore *image; /* while it is being checked */
 	unsigned int task_count;
 	struct event task_ended;
+	unsigned int transfers_pending;
+	_Atomic uint64_t silent_since; /* 0 while none is pending */
 	bool closing;
 	bool given_up;
 	bool out_of_step; /* a change is on the device but not in memory */

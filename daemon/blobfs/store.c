@@ -81,7 +81,7 @@ static int claim(struct blobfs *fs, struct bdev *bdev, struct error *error)
 {
 	if (bdev->claim && bdev->claim->fault)
 		return error_set(error, -EUCLEAN, "%s", bdev->claim->fault->text);
-	fs->claim.ops = &claim_ops;
+	fs->claim = (struct bdev_claim){.ops = &claim_ops, .mounts_store = true};
 	fs->patience.expired = give_up;
 	fs->state = CLAIMED;
 	snprintf(fs->device_name, sizeof(fs->device_name), "%s", bdev->name);

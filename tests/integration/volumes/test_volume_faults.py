@@ -153,6 +153,18 @@ def test_a_stalled_device_can_be_taken_from_under_its_store(make_pool, daemon, i
     assert pool.content("pool/a", MIB) == noise(MIB)
 
 
+def test_a_stalled_device_under_a_store_does_not_keep_the_daemon_from_stopping(make_pool, keeper):
+    pool = make_pool(keeper, base=faulty_base)
+    nsid = pool.serve(pool.create("a"))
+    pool.write(nsid, 0, noise(KIB))
+    inject(pool.rpc, "write", "pending")
+    pool.queue.submit(commands.write(nsid, CLUSTER // 512, noise(512)))
+    assert pool.read(nsid, 0, KIB) == noise(KIB)
+    keeper.restart()
+    pool.hang_up()
+    assert pool.read(nsid, 0, KIB) == noise(KIB)
+
+
 def test_a_volume_may_go_while_a_store_is_being_made_on_it(make_pool, daemon, in_background):
     def pending():
         return sum(each["pending_bdev_io"] for each in pool.rpc.nvmf_get_stats()["poll_groups"])
