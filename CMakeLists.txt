@@ -110,8 +110,9 @@ basalt_library(nvme daemon/nvme auth)
 basalt_library(bdev_nvme bdev_modules/nvme nvme bdev)
 basalt_library(nvmf daemon/nvmf nvme bdev)
 basalt_library(scsi daemon/scsi bdev)
-basalt_library(tcp transports/tcp nvmf PkgConfig::libisal PkgConfig::libssl)
-basalt_library(iscsi transports/iscsi scsi tcp)
+basalt_library(socket transports/socket state)
+basalt_library(tcp transports/tcp socket nvmf PkgConfig::libisal PkgConfig::libssl)
+basalt_library(iscsi transports/iscsi socket scsi auth)
 # DPDK's vhost library has its network device in it, which brings the rest.
 basalt_library(vhost transports/vhost scsi :librte_vhost.a :librte_net.a :librte_mbuf.a
 	:librte_mempool.a)
@@ -125,7 +126,7 @@ basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bd
 	bdev_lvol blobfs)
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)
 basalt_library(rpc_server rpc/server rpc_methods)
-basalt_library(library daemon/library rpc_methods pcie rdma)
+basalt_library(library daemon/library rpc_methods tcp pcie rdma)
 
 if(BUILD_TESTING)
 	add_subdirectory(tests/fuzz)

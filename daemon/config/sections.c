@@ -13,7 +13,7 @@
 #include "nvmf/subsystem.h"
 #include "transports/dma/accel.h"
 #include "transports/iscsi/iscsi.h"
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
 #include "transports/vhost/vhost.h"
 
 /* A controller of this daemon's own can be attached only when its subsystem listens. */

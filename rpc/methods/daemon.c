@@ -11,7 +11,7 @@
 #include "rpc/handlers.h"
 #include "rpc/methods/lifecycle.h"
 #include "state/setting.h"
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
 
 int rpc_rpc_get_methods(struct rpc_call *call, const struct api_rpc_get_methods *params,
 			struct api_string_list *result)

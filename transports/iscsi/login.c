@@ -7,7 +7,8 @@
 
 #include "core/log.h"
 #include "transports/iscsi/admission.h"
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
+#include "transports/socket/socket.h"
 
 enum { LOGINS_MAX = 1024, FAIR_SHARE = 16, PATIENCE_MS = 15000 };
 
@@ -145,7 +146,7 @@ static bool receive(struct login *login, void *into, size_t start, size_t bytes)
 		return true;
 
 	ssize_t count = recv(login->watch.fd, (uint8_t *)into + done, bytes - done, 0);
-	if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+	if (socket_has_ended(count)) {
 		drop(login);
 		return false;
 	}

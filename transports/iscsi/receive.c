@@ -4,6 +4,7 @@
 
 #include "core/stream.h"
 #include "transports/iscsi/session.h"
+#include "transports/socket/socket.h"
 
 enum { TURN_BYTES = 256 * KIB, STASH_BYTES = sizeof(((struct iscsi_receiver *)NULL)->stash) };
 
@@ -235,7 +236,7 @@ void iscsi_receive(struct iscsi_session *session)
 					: recv(session->watch.fd, fresh, TURN_BYTES, 0);
 
 	if (UNLIKELY(count <= 0)) {
-		if (count == 0 || (errno != EAGAIN && errno != EINTR))
+		if (socket_has_ended(count))
 			iscsi_connection_close(session);
 		return;
 	}

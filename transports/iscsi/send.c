@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "transports/iscsi/session.h"
+#include "transports/socket/socket.h"
 
 enum { PIECES_PER_PDU = 3, BATCH_PDUS = IOV_MAX / PIECES_PER_PDU };
 enum { SENSE_SEGMENT_BYTES = 2 + SCSI_SENSE_BYTES };
@@ -37,12 +38,7 @@ static struct batch {
 
 static inline void add_piece(struct batch *batch, void *bytes, size_t count)
 {
-	struct iovec *next = &batch->pieces[batch->piece_count];
-
-	if (batch->piece_count && (uint8_t *)next[-1].iov_base + next[-1].iov_len == bytes)
-		next[-1].iov_len += count;
-	else
-		batch->pieces[batch->piece_count++] = (struct iovec){bytes, count};
+	socket_add_piece(batch->pieces, &batch->piece_count, bytes, count);
 	batch->bytes += count;
 }
 
@@ -212,20 +208,6 @@ static void take_effect(struct iscsi_session *session, const struct effect *effe
 	}
 }
 
-/* Returns how much the socket has taken, or why it is broken. */
-static ssize_t send_pieces(const struct iscsi_session *session, struct iovec *pieces,
-			   unsigned int count)
-{
-	ssize_t sent =
-		count == 1
-			? send(session->watch.fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL)
-			: sendmsg(session->watch.fd,
-				  &(struct msghdr){.msg_iov = pieces, .msg_iovlen = count},
-				  MSG_NOSIGNAL);
-
-	return sent >= 0 ? sent : errno == EAGAIN || errno == EINTR ? 0 : -errno;
-}
-
 static int keep_rest(struct iscsi_sender *sender, const struct batch *batch, size_t skip,
 		     size_t bytes)
 {
@@ -260,7 +242,7 @@ static int send_batch(struct iscsi_session *session)
 	     task = TAILQ_NEXT(task, link))
 		add_task(batch, task);
 
-	ssize_t sent = send_pieces(session, batch->pieces, batch->piece_count);
+	ssize_t sent = socket_send(session->watch.fd, batch->pieces, batch->piece_count, 0);
 	if (sent < 0)
 		return (int)sent;
 
@@ -278,7 +260,7 @@ static int send_batch(struct iscsi_session *session)
 static int send_rest(struct iscsi_session *session)
 {
 	struct iscsi_sender *sender = &session->sender;
-	ssize_t sent = send_pieces(session, &sender->rest, 1);
+	ssize_t sent = socket_send(session->watch.fd, &sender->rest, 1, 0);
 
 	if (sent < 0)
 		return (int)sent;

@@ -9,7 +9,7 @@
 
 #include "core/log.h"
 #include "core/network.h"
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
 
 enum { LINGER_MS = 1000, DISCARD_BYTES = 1 * MIB };
 

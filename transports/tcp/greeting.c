@@ -6,6 +6,7 @@
 #include "transports/tcp/connection.h"
 
 #include "core/log.h"
+#include "transports/socket/socket.h"
 
 static bool find_key(void *job, const struct psk_name *name, struct nvme_secret *secret)
 {
@@ -85,7 +86,7 @@ void tcp_greet(struct watch *watch, uint32_t events)
 	ssize_t got = recv(watch->fd, &first, 1, MSG_PEEK);
 
 	if (got <= 0) {
-		if (got == 0 || (errno != EAGAIN && errno != EINTR))
+		if (socket_has_ended(got))
 			tcp_disconnect(&connection->queue, false);
 	} else if (first != SSL3_RT_HANDSHAKE && connection->greeting.requires_tls) {
 		log_warning("%s is refused: the port requires TLS",

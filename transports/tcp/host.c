@@ -1,18 +1,16 @@
 #include "transports/tcp/host.h"
 
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "nvme/resolve.h"
+#include "transports/socket/socket.h"
 #include "transports/tcp/host_wire.h"
 
 ssize_t tcp_host_write(struct tcp_wire *wire, struct iovec *pieces, size_t count)
 {
-	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-
-	return wire->tls ? tls_write(wire->tls, pieces, count)
-			 : sendmsg(wire->watch.fd, &message, MSG_NOSIGNAL);
+	return wire->tls ? socket_taken(tls_write(wire->tls, pieces, count))
+			 : socket_send(wire->watch.fd, pieces, count, 0);
 }
 
 ssize_t tcp_host_read(struct tcp_wire *wire, struct iovec *into, size_t count)

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "nvme/resolve.h"
+#include "transports/socket/options.h"
 #include "transports/tcp/host_wire.h"
-#include "transports/tcp/options.h"
 
 enum { ADMIN_CAPSULE_DATA_BYTES = 8192, SMALLEST_PDU_DATA_LIMIT = 4096 };
 

@@ -4,6 +4,7 @@
  */
 #include <sys/socket.h>
 
+#include "transports/socket/socket.h"
 #include "transports/tcp/host_wire.h"
 
 enum { TURN_BYTES = 256 * KIB, LONG_DATA_BYTES = 16 * KIB, LOOK_AHEAD_BYTES = 512 };
@@ -287,7 +288,7 @@ static bool fill(struct input *input, bool *more)
 	ssize_t got = tcp_host_read(wire, into, count);
 	if (got == 0)
 		nvme_queue_fault(wire->queue, "the target closed the connection");
-	else if (got < 0 && errno != EAGAIN && errno != EINTR)
+	else if (socket_has_ended(got))
 		tcp_host_note_break(wire);
 	if (got <= 0)
 		return false;

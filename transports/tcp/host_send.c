@@ -1,6 +1,5 @@
 /* From commands to the socket. All that one callback submits goes out in one system call. */
-#include <sys/socket.h>
-
+#include "transports/socket/socket.h"
 #include "transports/tcp/host_wire.h"
 
 enum { BATCH_PIECES = 512, BATCH_FRAMING_BYTES = 32 * KIB, BATCH_BYTES = 2 * MIB };
@@ -97,7 +96,7 @@ void tcp_host_send_data(struct tcp_wire *wire, struct tcp_exchange *exchange)
 struct batch {
 	size_t skip; /* what an earlier call has sent */
 	size_t bytes;
-	size_t piece_count;
+	unsigned int piece_count;
 	size_t framing_bytes;
 	struct iovec pieces[BATCH_PIECES];
 	uint8_t framing[BATCH_FRAMING_BYTES];
@@ -106,7 +105,6 @@ struct batch {
 /* Returns false when the batch is full. */
 static bool add_piece(struct batch *batch, void *base, size_t bytes)
 {
-	struct iovec *next = &batch->pieces[batch->piece_count];
 	size_t skipped = MIN(batch->skip, bytes);
 
 	batch->skip -= skipped;
@@ -114,12 +112,9 @@ static bool add_piece(struct batch *batch, void *base, size_t bytes)
 	bytes -= skipped;
 	if (bytes == 0)
 		return true;
-	if (batch->piece_count && (char *)next[-1].iov_base + next[-1].iov_len == base)
-		next[-1].iov_len += bytes;
-	else if (batch->piece_count < BATCH_PIECES)
-		batch->pieces[batch->piece_count++] = (struct iovec){base, bytes};
-	else
+	if (batch->piece_count == BATCH_PIECES)
 		return false;
+	socket_add_piece(batch->pieces, &batch->piece_count, base, bytes);
 	batch->bytes += bytes;
 	return true;
 }
@@ -186,7 +181,7 @@ static bool send_batch(struct tcp_wire *wire)
 	ssize_t sent = tcp_host_write(wire, batch.pieces, batch.piece_count);
 	if (sent >= 0)
 		note_sent(wire, (size_t)sent);
-	else if (errno != EAGAIN && errno != EINTR)
+	else
 		tcp_host_note_break(wire);
 	return sent == (ssize_t)batch.bytes;
 }

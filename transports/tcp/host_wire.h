@@ -60,7 +60,7 @@ struct tcp_wire {
 
 int tcp_host_connect_await(struct nvme_queue *queue, struct error *error);
 
-/* As sendmsg() and readv(), through TLS if the connection has it. */
+/* As socket_send() and readv(), through TLS if the connection has it. */
 ssize_t tcp_host_write(struct tcp_wire *wire, struct iovec *pieces, size_t count);
 ssize_t tcp_host_read(struct tcp_wire *wire, struct iovec *into, size_t count);
 

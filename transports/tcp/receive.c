@@ -10,7 +10,8 @@
 #include <string.h>
 
 #include "core/log.h"
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
+#include "transports/socket/socket.h"
 
 enum {
 	TURN_BYTES = 256 * KIB,
@@ -364,7 +365,7 @@ static bool fill(struct input *input)
 		got = recv(connection->watch.fd, input->end, room - receiver->stashed, 0);
 	}
 	if (got <= 0) {
-		if (got == 0 || (errno != EAGAIN && errno != EINTR))
+		if (socket_has_ended(got))
 			tcp_disconnect(&connection->queue, false);
 		return false;
 	}

@@ -7,6 +7,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "transports/socket/socket.h"
+
 /* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
 enum { TURN_BYTES = 512 * KIB };
 enum { PIECES_PER_REQUEST = 3, BATCH_REQUESTS = IOV_MAX / PIECES_PER_REQUEST };
@@ -25,12 +27,7 @@ struct batch {
 
 static void add_piece(struct batch *batch, void *bytes, size_t count)
 {
-	struct iovec *next = &batch->pieces[batch->count];
-
-	if (batch->count && (uint8_t *)next[-1].iov_base + next[-1].iov_len == bytes)
-		next[-1].iov_len += count;
-	else
-		batch->pieces[batch->count++] = (struct iovec){bytes, count};
+	socket_add_piece(batch->pieces, &batch->count, bytes, count);
 	batch->bytes += count;
 }
 
@@ -149,19 +146,8 @@ static void add_request(const struct tcp_connection *connection, struct batch *b
 static ssize_t send_pieces(const struct tcp_connection *connection, struct iovec *pieces,
 			   unsigned int count, int flags)
 {
-	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-	ssize_t sent;
-
-	if (connection->tls)
-		sent = tls_write(connection->tls, pieces, count);
-	else if (count == 1)
-		sent = send(connection->watch.fd, pieces->iov_base, pieces->iov_len,
-			    MSG_NOSIGNAL | flags);
-	else
-		sent = sendmsg(connection->watch.fd, &message, MSG_NOSIGNAL | flags);
-	if (sent >= 0)
-		return sent;
-	return errno == EAGAIN || errno == EINTR ? 0 : -errno;
+	return connection->tls ? socket_taken(tls_write(connection->tls, pieces, count))
+			       : socket_send(connection->watch.fd, pieces, count, flags);
 }
 
 static void skip_rest(struct tcp_sender *sender, size_t bytes)

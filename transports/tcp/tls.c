@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "core/reactor.h"
+#include "transports/socket/socket.h"
 
 enum { BATCH_BYTES = 256 * KIB, PLAIN_RECORD_BYTES = SSL3_RT_MAX_PLAIN_LENGTH };
 /* Linux sends about 1 KiB. OpenSSL would take, and keep, eight times this. */
@@ -21,7 +22,7 @@ static size_t send_some(struct tls *tls, const uint8_t *bytes, size_t count)
 {
 	ssize_t sent = tls->broken ? 0 : send(tls->fd, bytes, count, MSG_NOSIGNAL);
 
-	if (sent < 0 && errno != EAGAIN && errno != EINTR)
+	if (sent < 0 && !socket_is_busy())
 		tls->broken = -errno;
 	return (size_t)MAX(sent, 0);
 }
@@ -89,7 +90,7 @@ static ssize_t receive_for_handshake(struct tls *tls, char *bytes, size_t room)
 
 	ssize_t got = recv(tls->fd, bytes, room, 0);
 	if (got < 0)
-		return errno == EAGAIN || errno == EINTR ? -1 : 0;
+		return socket_is_busy() ? -1 : 0;
 	tls->handshake_bytes += (size_t)got;
 	return got;
 }

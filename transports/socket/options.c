@@ -1,4 +1,4 @@
-#include "transports/tcp/options.h"
+#include "transports/socket/options.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,0 +1,48 @@
+/* Sends and receives on a stream that does not block, for NVMe/TCP's two sides and for iSCSI. */
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include "core/util.h"
+
+/* After a call that has failed: whether it only needs to be made again later. */
+static inline bool socket_is_busy(void)
+{
+	return errno == EAGAIN || errno == EINTR;
+}
+
+/* Whether this result of a receive means that no more will ever come. */
+static inline bool socket_has_ended(ssize_t received)
+{
+	return received == 0 || (received < 0 && !socket_is_busy());
+}
+
+/* Bytes that follow the last piece in memory lengthen it. There must be room for one more. */
+static inline void socket_add_piece(struct iovec *pieces, unsigned int *count, void *base,
+				    size_t bytes)
+{
+	struct iovec *next = &pieces[*count];
+
+	if (*count && (uint8_t *)next[-1].iov_base + next[-1].iov_len == base)
+		next[-1].iov_len += bytes;
+	else
+		pieces[(*count)++] = (struct iovec){base, bytes};
+}
+
+/* From a call's result: how much the socket has taken, which may be nothing, or why it is broken.
+ */
+static inline ssize_t socket_taken(ssize_t sent)
+{
+	return sent >= 0 ? sent : socket_is_busy() ? 0 : -errno;
+}
+
+/* Returns as socket_taken(). */
+static inline ssize_t socket_send(int fd, struct iovec *pieces, size_t count, int flags)
+{
+	const struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+
+	return socket_taken(
+		count == 1 ? send(fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL | flags)
+			   : sendmsg(fd, &message, MSG_NOSIGNAL | flags));
+}
