@@ -61,8 +61,8 @@ enum blobfs_open_flags {
 int blobfs_format(const char *bdev_name, const struct blobfs_format_options *options,
 		  struct error *error);
 /* Claims the bdev. -EILSEQ means that it holds no blobfs, and -EUCLEAN that it is damaged. */
-int blobfs_mount(const char *bdev_name, const struct blobfs_options *options, struct blobfs **fs,
-		 struct error *error);
+int blobfs_mount(const char *bdev_name, const struct blobfs_options *options,
+		 struct blobfs **mounted, struct error *error);
 /* Syncs every file, and frees `fs` even if that fails. With a file open it only returns -EBUSY. */
 int blobfs_unmount(struct blobfs *fs, struct error *error);
 int blobfs_sync_all(struct blobfs *fs, struct error *error);

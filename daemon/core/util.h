@@ -5,7 +5,9 @@
 #include <bsd/sys/queue.h>
 #include <errno.h>
 #include <inttypes.h>
+#ifndef __cplusplus
 #include <stdatomic.h>
+#endif
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

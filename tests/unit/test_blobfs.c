@@ -177,15 +177,15 @@ static void mistakes_are_refused_and_change_nothing(void)
 static void a_file_that_is_open_outlasts_its_name(void)
 {
 	start();
-	put("old", 3 * CLUSTER_BYTES);
+	put("old", 3 * (size_t)CLUSTER_BYTES);
 	put("new", 10);
 
 	struct blobfs_file *old = open_file("old");
 	MUST(blobfs_rename, fs, "new", "old");
 	MUST(blobfs_sync, old);
 	expect_listing("", "old=10 ");
-	expect_range(old, 0, 3 * CLUSTER_BYTES);
-	assert_int_equal(used_bytes(), 4 * CLUSTER_BYTES);
+	expect_range(old, 0, 3 * (size_t)CLUSTER_BYTES);
+	assert_int_equal(used_bytes(), 4 * (size_t)CLUSTER_BYTES);
 	blobfs_close(old);
 	assert_int_equal(used_bytes(), CLUSTER_BYTES);
 	stop();
@@ -202,7 +202,7 @@ static void a_gap_takes_no_space_and_a_truncate_frees_some(void)
 	MUST(blobfs_append, file, written, 100);
 	MUST(blobfs_write, file, far, "x", 1);
 	MUST(blobfs_sync, file);
-	assert_int_equal(used_bytes(), 2 * CLUSTER_BYTES);
+	assert_int_equal(used_bytes(), 2 * (size_t)CLUSTER_BYTES);
 	MUST(blobfs_read, file, far - 2, seen, 10, &got);
 	assert_int_equal(got, 3);
 	assert_memory_equal(seen, "\0\0x", 3);
