@@ -14,9 +14,11 @@ lint_clang_format() {
 }
 
 lint_clang_tidy() {
-	# The compilation database holds GCC's flags, some of which Clang does not know.
+	# The compilation database holds GCC's flags, some of which Clang does not know. Most of the
+	# time goes to the few functions whose paths the analyzer cannot exhaust, hence its limit.
 	source_files -name '*.c' -o -name '*.cc' |
 		xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet \
+			--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=50000} \
 			--extra-arg=-Wno-unknown-warning-option \
 			--extra-arg=-Wno-ignored-optimization-argument 2>&1 |
 		sed -E '/^[0-9]+ warnings? generated\.$/d'
