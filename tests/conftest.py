@@ -1,6 +1,7 @@
 """Fixtures for every test that needs a daemon."""
 
 import os
+import resource
 from contextlib import ExitStack, closing
 
 import pytest
@@ -24,6 +25,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A login shell allows 1,024, and some tests hold more connections than that.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
         config.builds = parse_builds(config.getoption("builds") or "release,sanitize")
     except ValueError as error:

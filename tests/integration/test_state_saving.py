@@ -288,7 +288,8 @@ def test_each_change_is_flushed_before_its_answer(start_daemon, target, tmp_path
         methods.append(method)
     daemon.stop()
     saving = methods_that_change_settings()
-    assert set(methods) == saving | {"bdev_lvol_create"}
+    needing_ceph = {method for method in saving if method.startswith("bdev_rbd_")}
+    assert set(methods) == saving - needing_ceph | {"bdev_lvol_create"}
     assert steps(tmp_path / "trace") == "FD" + "".join(
         "WFA" if m in saving else "A" for m in methods
     )

@@ -274,13 +274,15 @@ def test_io_also_waits_for_a_target_that_is_away_at_first(target, gateway):
 
 def test_a_write_that_waits_does_not_reach_the_next_holder_of_its_namespace_id(target, gateway):
     gateway.attach(target.address)
-    gateway.rpc.bdev_malloc_create(name="Other", num_blocks=8, block_size=512)
+    for name in "Other", "Beside":
+        gateway.rpc.bdev_malloc_create(name=name, num_blocks=8, block_size=512)
+    gateway.rpc.nvmf_subsystem_add_ns(nqn=GATEWAY_NQN, namespace={"bdev_name": "Beside", "nsid": 9})
     queue = gateway.queue()
     with held_at(gateway.daemon, Step.LET_GO):
         target.call("remove_listener", listen_address=target.export.address)
         write = queue.submit(commands.write(1, 0, noise(512)))
     # The answer to a later command shows that the write has been received.
-    assert queue.wait(queue.submit(commands.write(9, 0, bytes(512)))).status != Status.SUCCESS
+    queue.write(9, 0, bytes(512))
     removal = {"nqn": GATEWAY_NQN, "nsid": 1}
     addition = {"nqn": GATEWAY_NQN, "namespace": {"bdev_name": "Other", "nsid": 1}}
     with RawRpc(gateway.daemon) as client:
