@@ -276,8 +276,8 @@ def test_a_write_that_waits_does_not_reach_the_next_holder_of_its_namespace_id(t
     gateway.attach(target.address)
     for name in "Other", "Beside":
         gateway.rpc.bdev_malloc_create(name=name, num_blocks=8, block_size=512)
-    gateway.rpc.nvmf_subsystem_add_ns(nqn=GATEWAY_NQN, namespace={"bdev_name": "Beside", "nsid": 9})
     queue = gateway.queue()
+    gateway.rpc.nvmf_subsystem_add_ns(nqn=GATEWAY_NQN, namespace={"bdev_name": "Beside", "nsid": 9})
     with held_at(gateway.daemon, Step.LET_GO):
         target.call("remove_listener", listen_address=target.export.address)
         write = queue.submit(commands.write(1, 0, noise(512)))
