@@ -16,14 +16,17 @@ CHAP = {
     "password_in": SECRETS["msecret"],
 }
 NEWS = "Power-on or device reset occurred|Capacity data has changed"
-CONNECTION_LOSS = "detected conn error|sendpage|sendmsg|Login/Text in progress"
+CONNECTION_LOSS = "detected conn error|sendpage|sendmsg"
+# Linux has one task for all of a login's requests. If an answer comes before the thread that sent
+# the request has let go of it, the next request is refused unsent, and iscsid logs in again.
+QUICK_ANSWER = "Login/Text in progress"
 
 
 class OpenIscsi:
     def __init__(self, linux, target):
         self.linux, self.portal = linux, f"-p {HOST_ADDRESS}:{target.address[1]}"
         self.node = f"iscsiadm -m node -T {IQN} {self.portal}"
-        linux.expect_warnings(NEWS)
+        linux.expect_warnings(f"{NEWS}|{QUICK_ANSWER}")
         linux.run(
             "modprobe -a iscsi_tcp sd_mod; mkdir -p /etc/iscsi /run/lock;"
             f"echo InitiatorName={INITIATOR} >/etc/iscsi/initiatorname.iscsi;"
