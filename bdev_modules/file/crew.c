@@ -58,12 +58,13 @@ static void leave_and_unlock(struct crew *crew)
 
 static void start_thread(struct crew *crew)
 {
+	struct error error;
 	int rc = worker_spawn(crew->run, crew);
 
 	if (rc == 0)
 		return;
-	log_error("cannot start a thread for file I/O (%s); raise the limit on tasks or memory",
-		  strerror(-rc));
+	worker_explain(rc, &error);
+	log_error("file I/O: %s", error.text);
 	pthread_mutex_lock(&crew->lock);
 	while (crew->threads == 1 && crew->waiting_count)
 		crew->drop(remove_first(crew), BDEV_NO_MEMORY);

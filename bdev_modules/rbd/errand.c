@@ -115,9 +115,7 @@ int ceph_errand_await(struct ceph_errand plan, uint64_t deadline, struct error *
 	}
 	if ((rc = worker_spawn_deep(run, errand))) {
 		end(&errand->ending);
-		return error_set(error, rc,
-				 "cannot start a thread (%s); raise the limit on tasks or memory",
-				 strerror(-rc));
+		return worker_explain(rc, error);
 	}
 	errand->references++;
 	if ((rc = end_await(errand, deadline, error)) == 0 && (rc = errand->result))

@@ -335,9 +335,7 @@ int ceph_queue_start(struct ceph_queue *queue, rbd_image_t image, struct error *
 	if (rc == 0)
 		return 0;
 	queue->has_thread = false;
-	return error_set(error, rc,
-			 "cannot start a thread (%s); raise the limit on tasks or memory",
-			 strerror(-rc));
+	return worker_explain(rc, error);
 }
 
 static void fail(struct bdev_io *io)

@@ -31,6 +31,14 @@ int worker_spawn_deep(void *(*function)(void *), void *argument)
 	return spawn(function, argument, DEEP_STACK_BYTES);
 }
 
+int worker_explain(int rc, struct error *error)
+{
+	return error_set(
+		error, rc,
+		"cannot start a thread (%s); raise the limit on tasks (ulimit -u) or memory",
+		strerror(-rc));
+}
+
 struct errand {
 	int (*function)(void *);
 	void *argument;
@@ -53,9 +61,7 @@ int worker_run_await(int (*function)(void *), void *argument, struct error *erro
 	int rc = worker_spawn(run_errand, &errand);
 
 	if (rc)
-		return error_set(error, rc,
-				 "cannot start a thread (%s); raise the limit on tasks or memory",
-				 strerror(-rc));
+		return worker_explain(rc, error);
 	task_wake_await();
 	return errand.result;
 }

@@ -9,6 +9,8 @@
 int worker_spawn(void *(*function)(void *), void *argument);
 /* The same, with the stack that other people's libraries expect. */
 int worker_spawn_deep(void *(*function)(void *), void *argument);
+/* Says why a thread did not start, and returns `rc`. */
+int worker_explain(int rc, struct error *error);
 
 /*
  * Runs `function` on a thread of its own and returns its result. No pool is shared, so a call

@@ -8,6 +8,7 @@
 
 #include "core/control.h"
 #include "core/task.h"
+#include "core/worker.h"
 
 struct start {
 	const struct basalt_options *options;
@@ -72,8 +73,7 @@ int basalt_start(const struct basalt_options *options, struct error *error)
 
 	int rc = spawn(&thread, &start);
 	if (rc)
-		return error_set(error, rc, "cannot start a thread (%s); raise ulimit -u",
-				 strerror(-rc));
+		return worker_explain(rc, error);
 	while (sem_wait(&decided))
 		continue;
 	if (start.keeper) {

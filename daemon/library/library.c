@@ -4,6 +4,7 @@
 
 #include "core/control.h"
 #include "core/log.h"
+#include "core/worker.h"
 #include "library/parts.h"
 #include "rpc/methods/lifecycle.h"
 
@@ -41,8 +42,7 @@ int basalt_run(const struct basalt_options *options,
 
 	int rc = log_start();
 	if (rc)
-		return error_set(error, rc, "cannot start a thread (%s); raise ulimit -u",
-				 strerror(-rc));
+		return worker_explain(rc, error);
 	if ((rc = env_start(&options->env, error)) == 0) {
 		has_run = true;
 		log_keep_to(env_spare_cpus());

@@ -17,6 +17,7 @@
 #include "core/log.h"
 #include "core/task.h"
 #include "core/version.h"
+#include "core/worker.h"
 #include "library/parts.h"
 #include "nvmf/nvmf.h"
 #include "rpc/methods/lifecycle.h"
@@ -179,8 +180,10 @@ int main(int count, char **arguments)
 
 	prepare_process(&daemon);
 	hand_over_allow(arguments, &daemon.socket);
-	if (log_start()) {
-		fputs("basaltd: cannot start a thread; raise ulimit -u\n", stderr);
+	int rc = log_start();
+	if (rc) {
+		worker_explain(rc, &error);
+		fprintf(stderr, "basaltd: %s\n", error.text);
 		return EXIT_FAILURE;
 	}
 	if (serve(&daemon, &error))
