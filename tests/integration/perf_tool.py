@@ -17,16 +17,6 @@ needs_two_cores = pytest.mark.skipif(len(CORES) < 2, reason="it needs two cores"
 UNTIL_STOPPED = "-t 1000 -S 0.01"
 
 
-def call(method, **params):
-    return {"method": method, "params": params}
-
-
-def write_config(folder, *calls):
-    path = folder / "config.json"
-    path.write_text(json.dumps({"subsystems": [{"subsystem": "bdev", "config": calls}]}))
-    return path
-
-
 def location(port, nqn=None, more=""):
     subsystem = f" subnqn:{nqn}" if nqn else ""
     return f"trtype:TCP adrfam:IPv4 traddr:127.0.0.1 trsvcid:{port}{subsystem} {more}"

@@ -6,11 +6,12 @@ import shutil
 import subprocess
 
 import pytest
-from perf_tool import call, location, write_config
+from perf_tool import location
 from served import MIB, NQN
 
 from support.blobfs import write_disk_config
 from support.builds import ROOT
+from support.config_file import call, write_config
 from support.storage import image, run
 
 pytestmark = pytest.mark.both_builds

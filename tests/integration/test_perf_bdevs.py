@@ -6,9 +6,10 @@ import signal
 import zlib
 
 import pytest
-from perf_tool import CORES, TWO_CORES, Perf, call, needs_two_cores, write_config
+from perf_tool import CORES, TWO_CORES, Perf, needs_two_cores
 from served import AN_HOUR_US, KIB, MIB, noise
 
+from support.config_file import call, write_config
 from support.storage import image
 
 pytestmark = pytest.mark.both_builds

@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 from meddler import Access, meddling
-from perf_tool import TWO_CORES, Perf, call, location, needs_two_cores, write_config
+from perf_tool import TWO_CORES, Perf, location, needs_two_cores
 from served import DISK_BLOCKS, MIB, NQN
 
+from support.config_file import call, write_config
 from support.daemon import free_port
 from support.waiting import wait_until
 

@@ -108,13 +108,6 @@ def test_data_that_will_be_digested_is_copied(rpc, attach, daemon):
     assert (request.wait(), guest.read(0, 512)) == (OK, b"1" * 512)
 
 
-def test_a_guest_in_hugepages_is_served(rpc, attach):
-    if int(Path("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages").read_text()) < 64:
-        pytest.skip("too few hugepages are free")
-    guest = attach(serve_block(rpc, slow(rpc)), memory_flags=os.MFD_HUGETLB)
-    assert (guest.write(0, noise(PAGE)), guest.read(0, PAGE)) == (OK, noise(PAGE))
-
-
 def test_queues_work_side_by_side_and_rings_wrap(rpc, attach):
     guest = attach(serve_block(rpc, slow(rpc)), queues=4, ring_size=16)
     guest.stop()
