@@ -44,6 +44,12 @@ struct rpc_field {
 	const char *default_text;
 };
 
+/* The layout that every `struct api_T_list` has. */
+struct rpc_list {
+	char *items;
+	size_t count;
+};
+
 struct rpc_method {
 	const char *name;
 	const char *const *aliases;    /* ends with NULL */
