@@ -13,8 +13,8 @@ string(REPLACE "DEF_VER=" "" fio_release "${fio_release}")
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(basalt-fio MODULE ${sources})
 target_link_libraries(basalt-fio PRIVATE library)
-# Only this file sees fio's headers, whose names would hide some of the system's.
-set_source_files_properties(engine.c PROPERTIES
+# Only these files see fio's headers, whose names would hide some of the system's.
+set_source_files_properties(engine.c options.c PROPERTIES
 	COMPILE_OPTIONS "-isystem${BASALT_FIO_SOURCE}"
 	COMPILE_DEFINITIONS "FIO_RELEASE=\"${fio_release}\"")
 # fio unloads an engine with its last job, which may leave our threads or exit handler behind.

@@ -5,6 +5,7 @@
 #include "apps/fio/instance.h"
 #include "apps/fio/name_list.h"
 
+/* None is ever freed, and this tells a leak checker so. */
 static SLIST_HEAD(, disk) disks;
 
 static void evict_await(struct bdev_claim *claim)

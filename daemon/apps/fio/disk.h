@@ -20,3 +20,13 @@ struct disk {
 /* For any of fio's threads. */
 int disk_open(const char *filename, const struct controller_options *options, struct disk **disk,
 	      struct error *error);
+
+static inline int disk_check_multiple(const struct disk *disk, const char *what, uint64_t bytes,
+				      struct error *error)
+{
+	if (LIKELY(bytes % disk->block_size == 0))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "%s is %" PRIu64 ", but must be a multiple of the block size, %" PRIu32,
+			 what, bytes, disk->block_size);
+}
