@@ -4,8 +4,9 @@ project(basalt VERSION 0.1.0 LANGUAGES C)
 option(BASALT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(BASALT_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(BASALT_RBD "Serve Ceph's RBD images, if librbd's headers are installed" ON)
-include(CTest)
 option(BASALT_FUZZ "Build only the libraries and the fuzz targets; needs Clang" OFF)
+include(CTest)
+include(GNUInstallDirs)
 
 set(CMAKE_C_STANDARD 17)
 # The fio engine is a shared object.
@@ -121,7 +122,8 @@ basalt_library(pcie transports/pcie nvme)
 basalt_library(dma transports/dma pcie)
 basalt_library(rpc_codec rpc core PkgConfig::jansson)
 target_sources(rpc_codec PRIVATE ${generated}/rpc/types.c)
-basalt_library(config daemon/config rpc_codec dma iscsi vhost bdev_nvme bdev_partition bdev_rbd)
+basalt_library(config daemon/config rpc_codec nvmf dma iscsi vhost bdev_nvme bdev_partition
+	bdev_rbd)
 basalt_library(rpc_methods rpc/methods config bdev_null bdev_malloc bdev_file bdev_delay bdev_error
 	bdev_lvol blobfs)
 target_sources(rpc_methods PRIVATE ${generated}/rpc/invoke.c)

@@ -1,6 +1,4 @@
 # The client, for `cmake --install`. pip installs it from python_client/pyproject.toml instead.
-include(GNUInstallDirs)
-
 set(BASALT_PYTHON_DIR lib/python3/dist-packages CACHE STRING
 	"Where the Python package is installed, relative to the prefix")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/python_client/basalt DESTINATION ${BASALT_PYTHON_DIR}

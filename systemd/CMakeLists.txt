@@ -1,5 +1,3 @@
-include(GNUInstallDirs)
-
 install(PROGRAMS basalt-setup TYPE BIN)
 install(FILES basalt.sysusers DESTINATION lib/sysusers.d RENAME basalt.conf)
 install(CODE "

@@ -1,6 +1,4 @@
 # What `cmake --install` gives: the programs, libbasalt.a, its headers and its pkg-config file.
-include(GNUInstallDirs)
-
 set(stage ${CMAKE_CURRENT_BINARY_DIR})
 get_property(folders GLOBAL PROPERTY basalt_libraries)
 list(REMOVE_ITEM folders rpc_server)

@@ -24,5 +24,4 @@ set_target_properties(basalt-fio PROPERTIES
 	LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
 	LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-include(GNUInstallDirs)
 install(TARGETS basalt-fio DESTINATION ${CMAKE_INSTALL_LIBDIR})

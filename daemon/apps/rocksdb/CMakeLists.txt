@@ -1,5 +1,4 @@
 # The adapter is a client of the installed library: it sees only the staged headers and archive.
-include(GNUInstallDirs)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE OFF)
 
 add_library(basalt-rocksdb STATIC file_system.cc)
