@@ -1,7 +1,5 @@
 #include "library/library.h"
 
-#include <string.h>
-
 #include "core/control.h"
 #include "core/log.h"
 #include "core/worker.h"

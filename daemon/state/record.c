@@ -29,6 +29,11 @@ struct record *record_find(const char *key)
 	return entry ? CONTAINER_OF(entry, struct record, entry) : NULL;
 }
 
+bool record_is_under(const struct record *record, const char *root)
+{
+	return strncmp(record->key, root, strlen(root)) == 0 && record->key[strlen(root)] == '/';
+}
+
 static struct record *find_or_add(const char *key, size_t length, struct record *parent)
 {
 	struct record *record = calloc(1, sizeof(*record) + length + 1);

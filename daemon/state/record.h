@@ -49,6 +49,8 @@ extern uint64_t record_revision;  /* the latest */
 extern uint64_t record_upheavals; /* counts those that come, go, move, are lost or return */
 
 struct record *record_find(const char *key);
+/* `root` is a kind or a key. */
+bool record_is_under(const struct record *record, const char *root);
 /*
  * Takes the call, even if that is NULL. `need` may be empty. A new record is present. Returns
  * whether it has changed, or -ENOMEM.
@@ -60,7 +62,6 @@ void records_clear(void);
 
 /* restore.c */
 void restore_note_present(struct record *record);
-void restore_note_lost(struct record *record);
 /* It is missing for that reason, and is tried when missing settings next are. */
 void restore_note_missing(struct record *record, const char *reason);
 void restore_rouse(struct record *record);

@@ -50,20 +50,16 @@ static void schedule(uint64_t when)
 		timer_arm(&next_pass, when);
 }
 
-static bool is_of_kind(const struct record *record, const char *kind)
-{
-	return strncmp(record->key, kind, strlen(kind)) == 0 && record->key[strlen(kind)] == '/';
-}
-
 static bool is_option(const struct record *record)
 {
-	return !record->parent && is_of_kind(record, SETTING_OPTION);
+	return !record->parent && record_is_under(record, SETTING_OPTION);
 }
 
 static bool may_be_slow(const struct record *record)
 {
-	return is_of_kind(record, SETTING_BDEV) || is_of_kind(record, SETTING_CONTROLLER) ||
-	       is_of_kind(record, SETTING_KEYRING);
+	return record_is_under(record, SETTING_BDEV) ||
+	       record_is_under(record, SETTING_CONTROLLER) ||
+	       record_is_under(record, SETTING_KEYRING);
 }
 
 static struct attempt *own_attempt(void)
@@ -187,11 +183,6 @@ void restore_note_missing(struct record *record, const char *reason)
 	schedule(record->retry_at);
 }
 
-void restore_note_lost(struct record *record)
-{
-	restore_note_missing(record, "it has gone");
-}
-
 static void end_turn(struct record *record)
 {
 	if (record->parent)
@@ -303,7 +294,7 @@ static bool must_wait(const struct record *record)
 {
 	const struct record *parent = record->parent, *need = source_of_need(record);
 
-	if (is_of_kind(record, SETTING_CONTROLLER) &&
+	if (record_is_under(record, SETTING_CONTROLLER) &&
 	    setting_is_restoring(setting_key(SETTING_KEYRING, "file")))
 		return true;
 	return (parent && (parent->status == RECORD_UNTRIED ||
@@ -346,7 +337,7 @@ static bool is_in_scope(const struct record *record)
 {
 	if (scope == TRYING_INHERITED)
 		return record->is_inherited && !record->is_deferred &&
-		       !is_of_kind(record, SETTING_CONTROLLER);
+		       !record_is_under(record, SETTING_CONTROLLER);
 	return scope != TRYING_OPTIONS || is_option(record);
 }
 

@@ -106,7 +106,7 @@ void setting_lose(struct setting_key key)
 	if (!record || !record->call || record->status != RECORD_PRESENT)
 		return;
 	if (settings_are_kept())
-		restore_note_lost(record);
+		restore_note_missing(record, "it has gone");
 	else
 		record_drop(record);
 }
@@ -166,17 +166,12 @@ const char *setting_missing_call(struct setting_key key)
 	return record ? record->call : NULL;
 }
 
-static bool is_under(const struct record *record, const char *root)
-{
-	return strncmp(record->key, root, strlen(root)) == 0 && record->key[strlen(root)] == '/';
-}
-
 const char *setting_missing_with(const char *root, const char *text)
 {
 	const struct record *record;
 
 	TAILQ_FOREACH(record, &absent_records, absent_link)
-		if (is_under(record, root) && strstr(record->call, text))
+		if (record_is_under(record, root) && strstr(record->call, text))
 			return record->key;
 	return NULL;
 }
@@ -210,7 +205,7 @@ void settings_describe_missing(const char *root, struct api_sink *sink)
 
 	char **keys = state_insist(calloc(state_missing_count(), sizeof(*keys)));
 	TAILQ_FOREACH(record, &absent_records, absent_link)
-		if (is_under(record, root))
+		if (record_is_under(record, root))
 			keys[count++] = state_insist(strdup(record->key));
 	for (size_t i = 0; i < count; i++) {
 		if ((record = find_missing(keys[i])))

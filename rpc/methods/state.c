@@ -72,9 +72,8 @@ int rpc_state_get_status(struct rpc_call *call, struct api_state_status *result)
 {
 	size_t count = state_missing_count();
 	struct missing_setting *missing = arena_alloc(&call->arena, count, sizeof(*missing));
-	char(*names)[sizeof(struct parsed_call)] = arena_alloc(&call->arena, count, sizeof(*names));
 
-	if (!missing || !names || !ARENA_LIST(&call->arena, &result->missing, count))
+	if (!missing || !ARENA_LIST(&call->arena, &result->missing, count))
 		return error_no_memory(&call->error);
 	result->folder = state_folder();
 	result->unsaved = state_failure();
@@ -82,10 +81,10 @@ int rpc_state_get_status(struct rpc_call *call, struct api_state_status *result)
 	for (size_t i = 0; i < count; i++) {
 		struct parsed_call parsed = parse(missing[i].call);
 
-		result->missing.items[result->missing.count++] = (struct api_missing_setting){
-			missing[i].key, missing[i].reason,
-			memcpy(names[i], parsed.name, sizeof(parsed.name)),
-			parsed.params ? parsed.params : json_object()};
+		result->missing.items[result->missing.count++] =
+			(struct api_missing_setting){missing[i].key, missing[i].reason,
+						     arena_printf(&call->arena, "%s", parsed.name),
+						     parsed.params ? parsed.params : json_object()};
 	}
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include "core/acceptor.h"
 #include "core/control.h"
 #include "core/log.h"
-#include "rpc/methods/lifecycle.h"
+#include "rpc/methods/call.h"
 #include "rpc/server/protocol.h"
 
 enum { CLIENTS_MAX = 256, LEAVING_MS = 1000 };

@@ -4,7 +4,6 @@
  */
 #include "apps/perf/job.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "apps/perf/pattern.h"
