@@ -1,12 +1,11 @@
 #include "tests/unit/harness.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "core/buffer.h"
+#include "apps/perf/rng.h"
 #include "core/control.h"
 #include "core/env.h"
 
@@ -28,14 +27,9 @@ struct random random_start(uint64_t stream)
 	return (struct random){seed << 16 ^ stream};
 }
 
-/* SplitMix64. */
 uint64_t random_below(struct random *random, uint64_t limit)
 {
-	uint64_t bits = random->state += 0x9e3779b97f4a7c15;
-
-	bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-	bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-	return (bits ^ bits >> 31) % limit;
+	return split_mix(&random->state) % limit;
 }
 
 void settle_await(void)
@@ -89,41 +83,26 @@ static void run_suite(void *argument)
 	failures = _cmocka_run_group_tests(suite->name, suite->tests, suite->count, NULL, NULL);
 }
 
-static void *run_second_reactor(void *reactor)
+/* Both reactors start on one core, and must be able to run at the same instant. */
+static void move_to_spare_cores(void *unused)
 {
-	reactor_adopt(reactor);
-	buffer_pool_start(TEST_POOL_BYTES);
-	reactor_run();
-	buffer_pool_stop();
-	return NULL;
-}
-
-/* env_start() wants a core for each reactor, so a plain thread runs the second on any machine. */
-static int start_second_reactor(pthread_t *thread, struct error *error)
-{
-	struct reactor *reactor = &reactors[reactor_count];
-
-	reactor->index = reactor_count++;
-
-	int rc = reactor_init(reactor);
-	if (rc || (rc = -pthread_create(thread, NULL, run_second_reactor, reactor)))
-		return error_set(error, rc, "cannot start a second reactor: %s", strerror(-rc));
-	return 0;
+	sched_setaffinity(0, sizeof(cpu_set_t), env_spare_cpus());
 }
 
 static int run_beside_reactors(struct suite *suite, struct error *error)
 {
-	const struct env_options options = {.buffer_bytes = TEST_POOL_BYTES, .no_hugepages = true};
-	pthread_t second = {0};
+	const struct env_options options = {.buffer_bytes = (size_t)TEST_REACTORS * TEST_POOL_BYTES,
+					    .no_hugepages = true,
+					    .least_reactors = TEST_REACTORS};
 
 	setenv("CMOCKA_TEST_ABORT", "1", true);
 
 	int rc = env_start(&options, error);
-	if (rc || (rc = start_second_reactor(&second, error)))
+	if (rc)
 		return rc;
+	reactor_call(&reactors[1], move_to_spare_cores, NULL);
 	rc = control_run(run_suite, suite, error);
 	env_stop();
-	pthread_join(second, NULL);
 	return rc;
 }
 
