@@ -129,6 +129,13 @@ static int check_cores(const cpu_set_t *wanted, const cpu_set_t *inherited, stru
 	return 0;
 }
 
+static void add_reactor(int cpu)
+{
+	reactors[reactor_count].index = reactor_count;
+	reactors[reactor_count].numa_node = MAX(numa_node_of_cpu(cpu), 0);
+	reactors[reactor_count++].cpu = cpu;
+}
+
 static int place_threads(const char *text, struct error *error)
 {
 	cpu_set_t inherited, cores;
@@ -142,13 +149,12 @@ static int place_threads(const char *text, struct error *error)
 		return rc;
 
 	first_cpus = spare_cpus = inherited;
+	reactor_count = 0; /* an earlier start may have failed */
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
 		if (!CPU_ISSET(cpu, &cores))
 			continue;
 		CPU_CLR(cpu, &spare_cpus);
-		reactors[reactor_count].index = reactor_count;
-		reactors[reactor_count].numa_node = MAX(numa_node_of_cpu(cpu), 0);
-		reactors[reactor_count++].cpu = cpu;
+		add_reactor(cpu);
 	}
 	if (CPU_COUNT(&spare_cpus) == 0)
 		spare_cpus = inherited;
@@ -158,11 +164,8 @@ static int place_threads(const char *text, struct error *error)
 static void share_cores(unsigned int least_reactors)
 {
 	assert(least_reactors <= REACTORS_MAX);
-	for (const struct reactor *twin = reactors; reactor_count < least_reactors; twin++) {
-		reactors[reactor_count].index = reactor_count;
-		reactors[reactor_count].numa_node = twin->numa_node;
-		reactors[reactor_count++].cpu = twin->cpu;
-	}
+	for (const struct reactor *twin = reactors; reactor_count < least_reactors; twin++)
+		add_reactor(twin->cpu);
 }
 
 /* DPDK's main core is the control thread; its core i + 1 is reactor i. */

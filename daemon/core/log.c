@@ -148,6 +148,7 @@ static bool stderr_is_journal(void)
 int log_start(void)
 {
 	to_journal = stderr_is_journal();
+	stopping = false; /* an earlier start may have failed */
 
 	int rc = -pthread_create(&writer, NULL, write_lines, NULL);
 
