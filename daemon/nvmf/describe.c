@@ -64,8 +64,7 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 		.namespace.has_no_auto_visible = namespace->restricted,
 		.namespace.no_auto_visible = namespace->restricted,
 	};
-	const struct reservations *table =
-		namespace->saving ? namespace->saving : namespace->reservations;
+	const struct reservations *table = reservations_to_keep(&namespace->reservations);
 	struct arena arena = {0};
 
 	/* The old identifiers must lead hosts to the old data, or to nothing. */
@@ -76,7 +75,7 @@ static void describe_namespace(const struct nvmf_namespace *namespace, struct ap
 		params.namespace.bdev_uuid = bdev_origin(bdev);
 	}
 	/* In the same call, so that the namespace is never served without them. */
-	if (sink->for_state && table && table->persistent && !namespace->ptpl_file) {
+	if (sink->for_state && table && !namespace->ptpl_file) {
 		params.namespace.has_reservations = true;
 		params.namespace.reservations = reservations_describe(table, &arena);
 		state_insist(arena.exhausted ? NULL : &arena);

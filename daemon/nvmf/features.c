@@ -82,7 +82,7 @@ static enum nvme_status get_of_namespace(struct nvmf_request *request, uint8_t i
 	if (!namespace)
 		return nsid == NVME_NSID_ALL ? NVME_BAD_FIELD : NVME_BAD_NAMESPACE;
 
-	const struct reservations *table = namespace->reservations;
+	const struct reservations *table = namespace->reservations.table;
 	bool is_mask = id == NVME_FEAT_FID_RESV_MASK;
 	if (select == NVME_GET_FEATURES_SEL_SUPPORTED)
 		request->result =

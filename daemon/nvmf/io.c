@@ -386,7 +386,7 @@ static enum nvme_status find_namespace(struct nvmf_request *request)
 		return NVME_PATH_INACCESSIBLE;
 
 	const struct reservations *table =
-		atomic_load_explicit(&namespace->reservations, memory_order_acquire);
+		atomic_load_explicit(&namespace->reservations.table, memory_order_acquire);
 	if (UNLIKELY(table) && conflicts(request, table))
 		return NVME_RESERVATION_CONFLICT;
 	request->namespace_serial = namespace->serial;

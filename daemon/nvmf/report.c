@@ -4,7 +4,7 @@
 static void report_access(const struct nvmf_namespace *namespace, struct arena *arena,
 			  struct api_namespace_details *report)
 {
-	const struct reservations *table = namespace->reservations;
+	const struct reservations *table = namespace->reservations.table;
 	const struct nvmf_viewer *viewer;
 
 	report->has_hosts = namespace->restricted;

@@ -2,7 +2,6 @@
  * The reservation commands (NVMe 1.4, sections 6.10 to 6.13). One task makes a namespace's changes
  * in turn. A change is in force on every reactor, and on disk if it must be, before it is answered.
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/log.h"
@@ -10,14 +9,11 @@
 
 enum { ACTION_MASK = 7, IGNORE_KEY = 1 << 3, TYPE_SHIFT = 8, PERSISTENCE_SHIFT = 30 };
 
-static const struct reservations empty;
 static struct event task_ended;
 
 static const struct reservations *table_of(const struct nvmf_namespace *namespace)
 {
-	const struct reservations *table = namespace->reservations;
-
-	return table ? table : &empty;
+	return reservations_in_force(&namespace->reservations);
 }
 
 static uint16_t controller_id_of(const struct nvmf_subsystem *subsystem, struct uuid host)

@@ -192,7 +192,7 @@ void nvmf_subsystem_destroy_await(struct nvmf_subsystem *subsystem)
 	TAILQ_FOREACH(controller, &subsystem->controllers, link)
 		nvmf_controller_retire(controller);
 	nvmf_hosts_clear(subsystem);
-	nvmf_orphans_clear(subsystem);
+	reservation_orphans_clear(&subsystem->orphans);
 	nvmf_namespaces_clear_await(subsystem);
 	nvmf_subsystem_unref(subsystem);
 }

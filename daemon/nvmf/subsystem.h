@@ -7,7 +7,7 @@
 #include "auth/chap.h"
 #include "auth/keyring.h"
 #include "bdev/bdev.h"
-#include "bdev/reservation.h"
+#include "bdev/reservation_keeper.h"
 #include "nvmf/nvmf.h"
 #include "nvmf/transport.h"
 #include "state/setting.h"
@@ -29,7 +29,7 @@ struct nvmf_namespace {
 	struct bdev_claim claim; /* its bdev is fixed */
 	uint64_t serial;	 /* fixed; tells it from others that have had its ID */
 	bool restricted;	 /* fixed; only its viewers see it */
-	struct reservations *_Atomic reservations; /* NULL until a host has used them */
+	struct reservation_keeper reservations;
 	_Atomic uint32_t ana_group;
 	uint32_t id;
 	struct nvmf_subsystem *subsystem;
@@ -46,7 +46,6 @@ struct nvmf_namespace {
 
 	char *ptpl_file;
 	char *real_ptpl_file;
-	const struct reservations *saving; /* not in force until it is on disk */
 	struct name_entry by_file;
 	struct nvmf_request_list reservation_requests;
 	struct deferred reserve;
@@ -104,8 +103,8 @@ struct nvmf_subsystem {
 	uint16_t *ana_members; /* by group */
 	uint32_t ana_groups_used;
 	uint64_t ana_changes;
-	LIST_HEAD(, nvmf_orphan) orphans; /* the reservations of namespaces that are missing */
-	struct nvmf_traffic past_traffic; /* of the hosts that have left */
+	struct reservation_orphans orphans;
+	struct nvmf_traffic past_traffic;	     /* of the hosts that have left */
 	struct nvmf_namespace *_Atomic namespaces[]; /* by ID, less one */
 };
 
@@ -173,7 +172,6 @@ void nvmf_reservations_set_aside(const struct nvmf_namespace *namespace);
 void nvmf_reservations_bequeath(const struct nvmf_subsystem *subsystem, struct heritage *heritage);
 int nvmf_reservations_inherit(struct nvmf_subsystem *subsystem, const struct heirloom *owner,
 			      struct error *error);
-void nvmf_orphans_clear(struct nvmf_subsystem *subsystem);
 void nvmf_reservations_close(struct nvmf_namespace *namespace);
 bool nvmf_reservations_can_persist(const struct nvmf_namespace *namespace);
 /* Saves a copy if it must, and then puts that in force. */

@@ -117,11 +117,11 @@ enum scsi_next scsi_flush(struct scsi_command *command, const struct scsi_unit *
 enum scsi_next scsi_start_stop(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	enum { START = 0x01, NO_FLUSH = 0x04 };
-	const struct scsi_reservations *reservations = unit->reservations;
+	const struct reservations *reservations = unit->reservations.table;
 
 	/* SBC-3, table 13. */
 	if (command->cdb[4] != START && reservations &&
-	    !reservations_allow(&reservations->table, command->nexus->registrant, true)) {
+	    !reservations_allow(reservations, command->nexus->registrant, true)) {
 		scsi_conflict(command);
 		return NEXT_END;
 	}

@@ -76,14 +76,14 @@ struct scsi_unit *scsi_unit_of(const struct scsi_command *command)
 
 static inline bool is_kept_out(const struct scsi_command *command, const struct scsi_unit *unit)
 {
-	const struct scsi_reservations *reservations = unit->reservations;
+	const struct reservations *reservations = unit->reservations.table;
 	const struct scsi_nexus *reserver = unit->reserver;
 	enum scsi_access access = command->operation->access;
 
 	if (UNLIKELY(reserver) && reserver != command->nexus && access >= ACCESS_STATUS)
 		return true;
 	return UNLIKELY(reservations) && access >= ACCESS_READ &&
-	       !reservations_allow(&reservations->table, command->nexus->registrant,
+	       !reservations_allow(reservations, command->nexus->registrant,
 				   access == ACCESS_WRITE);
 }
 

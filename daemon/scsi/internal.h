@@ -1,6 +1,5 @@
 #pragma once
 
-#include "bdev/reservation.h"
 #include "core/big_endian.h"
 #include "scsi/command.h"
 
@@ -207,14 +206,12 @@ struct scsi_port {
 	uint16_t target;
 };
 
-/* It never changes once it is published. */
-struct scsi_reservations {
-	struct reservations table;
-	struct scsi_port ports[]; /* one for each registrant, in the same order */
-};
+/* They follow a unit's table: one for each registrant, in the same order. */
+static inline struct scsi_port *scsi_ports_of(const struct reservations *table)
+{
+	return (struct scsi_port *)(table + 1);
+}
 
-/* Empty ones, if it has none. */
-const struct scsi_reservations *scsi_reservations_of(const struct scsi_unit *unit);
 struct uuid scsi_registrant_of(const char *initiator_port, uint16_t target_port);
 /* SCSI numbers the types otherwise than the table does. 0 and none stand for each other. */
 uint8_t scsi_type_from_table(enum api_reservation_type type);
@@ -233,12 +230,10 @@ scsi_stepper scsi_read_keys, scsi_read_reservation, scsi_report_capabilities, sc
 int scsi_reservations_open(struct scsi_unit *unit, const struct api_scsi_reservations *first,
 			   struct error *error);
 /* For the unit's return. */
-void scsi_reservations_set_aside(struct scsi_unit *unit);
-void scsi_orphans_clear(struct scsi_target *target);
+void scsi_reservations_set_aside(const struct scsi_unit *unit);
 /* Saves the table if it must, and publishes it. Only `newcomer` may have joined. */
-enum scsi_sense scsi_reservations_replace_await(struct scsi_unit *unit,
-						const struct reservations *wanted,
-						const struct scsi_nexus *newcomer);
+int scsi_reservations_replace_await(struct scsi_unit *unit, const struct reservations *wanted,
+				    const struct scsi_nexus *newcomer);
 
 /* management.c, on the control thread. Aborts the unit's commands of each nexus `to_be_fenced`. */
 void scsi_fence_await(struct scsi_target *target, const struct scsi_command *by);

@@ -25,7 +25,7 @@ static enum scsi_next end_list(struct scsi_command *command, const struct reserv
 
 enum scsi_next scsi_read_keys(struct scsi_command *command, const struct scsi_unit *unit)
 {
-	const struct reservations *table = &scsi_reservations_of(unit)->table;
+	const struct reservations *table = reservations_in_force(&unit->reservations);
 	size_t end = HEADER_BYTES;
 
 	for (unsigned int i = 0; i < table->count; i++, end += sizeof(uint64_t))
@@ -37,7 +37,7 @@ enum scsi_next scsi_read_keys(struct scsi_command *command, const struct scsi_un
 /* One that all registrants hold has the key 0. */
 enum scsi_next scsi_read_reservation(struct scsi_command *command, const struct scsi_unit *unit)
 {
-	const struct reservations *table = &scsi_reservations_of(unit)->table;
+	const struct reservations *table = reservations_in_force(&unit->reservations);
 	uint8_t entry[16] = {[13] = scsi_type_from_table(table->type)};
 
 	for (unsigned int i = 0; i < table->count; i++)
@@ -54,7 +54,7 @@ enum scsi_next scsi_report_capabilities(struct scsi_command *command, const stru
 		0,
 		sizeof(data),
 		GOES_WITH_RESERVE | unit->can_persist,
-		HAS_TYPES | ALLOWS_QUERIES | scsi_reservations_of(unit)->table.persistent,
+		HAS_TYPES | ALLOWS_QUERIES | reservations_in_force(&unit->reservations)->persistent,
 		0xea, /* all six types */
 		0x01,
 	};
@@ -83,13 +83,12 @@ static size_t write_transport_id(uint8_t *at, enum scsi_protocol protocol, const
 enum scsi_next scsi_read_full_status(struct scsi_command *command, const struct scsi_unit *unit)
 {
 	enum { FIXED_BYTES = 24 };
-	const struct scsi_reservations *reservations = scsi_reservations_of(unit);
-	const struct reservations *table = &reservations->table;
+	const struct reservations *table = reservations_in_force(&unit->reservations);
 	size_t end = HEADER_BYTES;
 
 	for (unsigned int i = 0; i < table->count; i++) {
 		const struct registrant *registrant = &table->registrants[i];
-		const struct scsi_port *port = &reservations->ports[i];
+		const struct scsi_port *port = &scsi_ports_of(table)[i];
 		uint8_t entry[FIXED_BYTES + 8 + sizeof(port->initiator)] = {0};
 		size_t id_bytes = write_transport_id(entry + FIXED_BYTES, unit->target->protocol,
 						     port->initiator, registrant->host);

@@ -72,17 +72,9 @@ enum scsi_next scsi_reserve_or_release(struct scsi_command *command, const struc
 	return NEXT_CONTROL;
 }
 
-const struct scsi_reservations *scsi_reservations_of(const struct scsi_unit *unit)
-{
-	static const struct scsi_reservations none;
-	const struct scsi_reservations *reservations = unit->reservations;
-
-	return reservations ? reservations : &none;
-}
-
 static const struct reservations *table_of(const struct scsi_unit *unit)
 {
-	return &scsi_reservations_of(unit)->table;
+	return reservations_in_force(&unit->reservations);
 }
 
 /* SPC-4, 5.13.3: those whom a persistent reservation lets write are answered, to no effect. */
@@ -210,11 +202,9 @@ static void change_await(struct scsi_command *command, struct scsi_unit *unit)
 	if (unit->reserver) {
 		scsi_conflict(command);
 	} else if (apply(command, unit, &change, &after)) {
-		enum scsi_sense sense =
-			scsi_reservations_replace_await(unit, &after, command->nexus);
-
-		if (sense)
-			scsi_fail(command, unit->is_going ? scsi_absence(command) : sense);
+		if (scsi_reservations_replace_await(unit, &after, command->nexus))
+			scsi_fail(command,
+				  unit->is_going ? scsi_absence(command) : SENSE_INTERNAL_FAILURE);
 		else
 			announce(unit, &before, &change, aborts);
 	}

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "bdev/bdev.h"
-#include "core/heritage.h"
+#include "bdev/reservation_keeper.h"
 
 enum { SCSI_LUNS_MAX = 256, SCSI_NAME_MAX = 223, SCSI_PORT_NAME_MAX = SCSI_NAME_MAX + 17 };
 
@@ -42,7 +42,7 @@ struct scsi_target {
 	atomic_bool is_expected[SCSI_LUNS_MAX];
 	struct timer review;
 	TAILQ_HEAD(, scsi_nexus) nexuses;
-	LIST_HEAD(, scsi_orphan) orphans;
+	struct reservation_orphans orphans;
 	unsigned int units_going;
 	TAILQ_ENTRY(scsi_target) link;
 };
@@ -57,9 +57,8 @@ struct scsi_unit {
 
 	/* Written by the control thread, for reactors to read. */
 	const struct scsi_nexus *_Atomic reserver; /* by RESERVE; only ever compared */
-	struct scsi_reservations *_Atomic reservations;
+	struct reservation_keeper reservations;
 
-	const struct scsi_reservations *saving;
 	TAILQ_HEAD(, scsi_command) requests;
 	bool was_read_only;
 	bool is_serving;

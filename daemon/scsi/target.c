@@ -66,7 +66,7 @@ void scsi_target_clear_await(struct scsi_target *target)
 	while (target->units_going)
 		event_await(&unit_gone);
 	timer_cancel(&target->review);
-	scsi_orphans_clear(target);
+	reservation_orphans_clear(&target->orphans);
 }
 
 static bool has_unit(const struct scsi_target *target)
@@ -104,7 +104,7 @@ void scsi_unit_remove_await(struct scsi_unit *unit)
 	bdev_abort_all(unit->claim.bdev);
 	scsi_reservations_quiet_await(unit);
 	bdev_release_await(&unit->claim);
-	free(unit->reservations);
+	free(unit->reservations.table);
 	free(unit);
 	target->units_going--;
 	event_signal(&unit_gone);
