@@ -149,7 +149,7 @@ static void negotiate(struct iscsi_admission *admission, struct iscsi_pairs *ans
 	struct iscsi_pair pair;
 
 	if (burst)
-		iscsi_parse_number(burst, 512, UINT32_MAX, &max_burst);
+		iscsi_parse_number(burst, ISCSI_LENGTH_MIN, UINT32_MAX, &max_burst);
 	wishes.first_burst = MIN(iscsi_options.first_burst_length, max_burst);
 	for (size_t at = 0; iscsi_pairs_next(&admission->offers, &at, &pair);)
 		if (!is_dealt_with(&pair) && !iscsi_negotiate(&pair, &wishes, settled, answers))

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_SEGMENT = (1 << 24) - 1 };
-
 void iscsi_pairs_append(struct iscsi_pairs *pairs, const void *bytes, size_t count)
 {
 	if (count >= sizeof(pairs->text) - pairs->length) {
@@ -117,9 +115,10 @@ static const struct key {
 	{"DataDigest", DIGEST, MEMBER(data_digest)},
 	{"InitialR2T", EITHER, MEMBER(initial_r2t)},
 	{"ImmediateData", BOTH, MEMBER(immediate_data)},
-	{"MaxRecvDataSegmentLength", DECLARED, MEMBER(peer_segment_bytes), 512, LONGEST_SEGMENT},
-	{"MaxBurstLength", LESSER, MEMBER(max_burst), 512, LONGEST_SEGMENT},
-	{"FirstBurstLength", LESSER, MEMBER(first_burst), 512, LONGEST_SEGMENT},
+	{"MaxRecvDataSegmentLength", DECLARED, MEMBER(peer_segment_bytes), ISCSI_LENGTH_MIN,
+	 ISCSI_LENGTH_MAX},
+	{"MaxBurstLength", LESSER, MEMBER(max_burst), ISCSI_LENGTH_MIN, ISCSI_LENGTH_MAX},
+	{"FirstBurstLength", LESSER, MEMBER(first_burst), ISCSI_LENGTH_MIN, ISCSI_LENGTH_MAX},
 	{"DefaultTime2Wait", GREATER, MEMBER(time_to_wait), 0, 3600},
 	{"DefaultTime2Retain", FIXED, .answer = "0"},
 	{"MaxConnections", FIXED, .answer = "1"},

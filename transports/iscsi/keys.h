@@ -25,6 +25,9 @@ bool iscsi_pairs_next(const struct iscsi_pairs *pairs, size_t *at, struct iscsi_
 /* NULL if it is not there. */
 const char *iscsi_pairs_find(const struct iscsi_pairs *pairs, const char *key);
 
+/* Of a segment or a burst. */
+enum { ISCSI_LENGTH_MIN = 512, ISCSI_LENGTH_MAX = (1 << 24) - 1 };
+
 /* Decimal or hexadecimal. */
 bool iscsi_parse_number(const char *value, uint32_t least, uint32_t most, uint32_t *number);
 /* The index of the first of an offer's values that is among `ours`, where NULL is none; or -1. */

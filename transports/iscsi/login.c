@@ -2,7 +2,6 @@
 #include "transports/iscsi/login.h"
 
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "core/log.h"
@@ -72,9 +71,8 @@ static bool respond(struct login *login, enum iscsi_login_status status)
 	memcpy(response.isid, login->request.isid, sizeof(response.isid));
 	response.tsih = is_last ? htobe16(terms->tsih) : login->request.tsih;
 	login->answers.length = 0;
-	return sendmsg(login->watch.fd,
-		       &(struct msghdr){.msg_iov = pieces, .msg_iovlen = ARRAY_SIZE(pieces)},
-		       MSG_NOSIGNAL) == (ssize_t)(sizeof(response) + roundup(length, 4));
+	return socket_send(login->watch.fd, pieces, ARRAY_SIZE(pieces), 0) ==
+	       (ssize_t)(sizeof(response) + roundup(length, 4));
 }
 
 static void refuse(struct login *login, enum iscsi_login_status status)

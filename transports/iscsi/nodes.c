@@ -72,23 +72,19 @@ bool iscsi_node_admits(const struct iscsi_node *node, const struct iscsi_visitor
 	return verdict == ISCSI_ADMITTED || verdict == ISCSI_ANY_ADMITTED;
 }
 
+/* What a target's report and the call that creates it have in common. */
+#define MEMBERS_OF(node)                                                                    \
+	.name = (node)->scsi.name, .alias_name = (node)->alias, .pg_ig_maps = (node)->maps, \
+	.queue_depth = (node)->queue_depth, .disable_chap = (node)->auth.disable_chap,      \
+	.require_chap = (node)->auth.require_chap, .mutual_chap = (node)->auth.mutual_chap, \
+	.chap_group = (node)->auth.chap_group, .header_digest = (node)->header_digest,      \
+	.data_digest = (node)->data_digest
+
 /* In the state each LUN is a setting of its own, so that a missing device keeps no other out. */
 static void describe(const struct iscsi_node *node, struct api_sink *sink)
 {
 	struct api_iscsi_lun luns[SCSI_LUNS_MAX];
-	struct api_iscsi_create_target_node call = {
-		.name = node->scsi.name,
-		.alias_name = node->alias,
-		.luns.items = luns,
-		.pg_ig_maps = node->maps,
-		.queue_depth = node->queue_depth,
-		.disable_chap = node->auth.disable_chap,
-		.require_chap = node->auth.require_chap,
-		.mutual_chap = node->auth.mutual_chap,
-		.chap_group = node->auth.chap_group,
-		.header_digest = node->header_digest,
-		.data_digest = node->data_digest,
-	};
+	struct api_iscsi_create_target_node call = {MEMBERS_OF(node), .luns.items = luns};
 
 	for (uint32_t lun = 0; !sink->for_state && lun < SCSI_LUNS_MAX; lun++) {
 		const struct scsi_unit *unit = scsi_unit_at(&node->scsi, lun);
@@ -144,18 +140,7 @@ void iscsi_nodes_report(struct arena *arena, struct api_iscsi_target_node_list *
 	TAILQ_FOREACH(node, &iscsi_nodes, link) {
 		struct api_iscsi_target_node *item = &report->items[report->count++];
 
-		*item = (struct api_iscsi_target_node){
-			.name = node->scsi.name,
-			.alias_name = node->alias,
-			.pg_ig_maps = node->maps,
-			.queue_depth = node->queue_depth,
-			.disable_chap = node->auth.disable_chap,
-			.require_chap = node->auth.require_chap,
-			.mutual_chap = node->auth.mutual_chap,
-			.chap_group = node->auth.chap_group,
-			.header_digest = node->header_digest,
-			.data_digest = node->data_digest,
-		};
+		*item = (struct api_iscsi_target_node){MEMBERS_OF(node)};
 		report_luns(node, arena, &item->luns);
 	}
 }

@@ -132,8 +132,9 @@ static bool take_offers(struct iscsi_task *task, const struct iscsi_pairs *offer
 		if (strcmp(pair.key, "SendTargets") == 0)
 			is_taken = ask_for_targets(task->session, pair.value);
 		else if (strcmp(pair.key, "MaxRecvDataSegmentLength") == 0)
-			is_taken = iscsi_parse_number(pair.value, 512, (1 << 24) - 1,
-						      &task->text.peer_segment_bytes);
+			is_taken =
+				iscsi_parse_number(pair.value, ISCSI_LENGTH_MIN, ISCSI_LENGTH_MAX,
+						   &task->text.peer_segment_bytes);
 		else if (strcmp(pair.key, "InitiatorAlias") == 0)
 			is_taken = true;
 		else if (!iscsi_negotiate(&pair, &unused, &unused, &(struct iscsi_pairs){0})) {
