@@ -107,18 +107,18 @@ enum scsi_next {
 	NEXT_CONTROL,
 };
 
+/* Sets the direction and the lengths, or fails the command. */
+typedef bool scsi_preparer(struct scsi_command *command, const struct scsi_unit *unit);
+typedef enum scsi_next scsi_stepper(struct scsi_command *command, const struct scsi_unit *unit);
+
 /* Either function may be NULL. `unit` is NULL only with ACCESS_TARGET. */
 struct scsi_operation {
 	/* The CDB's bits that have a meaning. To set any other is an error. */
 	uint8_t usage[SCSI_CDB_BYTES];
 	enum scsi_access access;
-	/* Sets the direction and the lengths, or fails the command. */
-	bool (*prepare)(struct scsi_command *command, const struct scsi_unit *unit);
-	enum scsi_next (*step)(struct scsi_command *command, const struct scsi_unit *unit);
+	scsi_preparer *prepare;
+	scsi_stepper *step;
 };
-
-typedef bool scsi_preparer(struct scsi_command *command, const struct scsi_unit *unit);
-typedef enum scsi_next scsi_stepper(struct scsi_command *command, const struct scsi_unit *unit);
 
 /* By the group of the operation code. */
 static inline unsigned int scsi_cdb_length(uint8_t opcode)

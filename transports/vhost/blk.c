@@ -126,7 +126,7 @@ static int claim(struct vhost_blk *blk, const struct api_vhost_create_blk_contro
 	if ((rc = bdev_find(params->dev_name, NULL, &bdev, error)) ||
 	    (rc = bdev_check_is_same_disk(bdev, params->bdev_uuid, error)))
 		return rc;
-	if (!powerof2(bdev->block_size) || bdev->block_size < VHOST_SECTOR_BYTES)
+	if (!powerof2(bdev->block_size))
 		return error_set(
 			error, -EINVAL,
 			"bdev \"%s\" has blocks of %u bytes, and guests need a power of two",

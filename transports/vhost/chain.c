@@ -3,6 +3,8 @@
 #include <endian.h>
 #include <string.h>
 
+#include "bdev/bdev.h"
+
 static struct vring_desc copy_of(const void *shared)
 {
 	struct vring_desc own;
@@ -178,4 +180,19 @@ struct vhost_span vhost_span_cut(struct vhost_span *span, uint32_t bytes)
 		start.iov[start.count++] = use_up(span, bytes);
 	}
 	return start;
+}
+
+bool vhost_span_suits(const struct vhost_span *span, const struct bdev *bdev)
+{
+	bool is_inline = bdev_completes_inline_for(bdev, span->bytes);
+	size_t lengths = 0, addresses = 0;
+
+	for (unsigned int i = 0; i < span->count; i++) {
+		lengths |= span->iov[i].iov_len;
+		addresses |= (uintptr_t)span->iov[i].iov_base;
+	}
+	if (lengths & (bdev->block_size - 1))
+		return false;
+	return is_inline ||
+	       (!(addresses & (MIN(bdev->block_size, PAGE_BYTES) - 1)) && !bdev_digests_data(bdev));
 }

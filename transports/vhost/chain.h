@@ -13,6 +13,8 @@ enum { VHOST_RING_MAX = 1024 };
 /* A whole ring's worth, and some more for those that are cut in two. */
 enum { VHOST_SEGMENTS_MAX = VHOST_RING_MAX + 16 };
 
+struct bdev;
+
 /* Guest memory as one run of bytes, however the guest has cut it up. No segment is empty. */
 struct vhost_span {
 	struct iovec *iov;
@@ -44,3 +46,6 @@ void vhost_span_give(struct vhost_span *span, const void *from, uint32_t bytes);
 void vhost_span_trim(struct vhost_span *span, uint32_t bytes);
 /* Takes its first bytes off as a span of their own. Only once, and only for a chain's `in`. */
 struct vhost_span vhost_span_cut(struct vhost_span *span, uint32_t bytes);
+
+/* Whether the device can be given this guest memory as it is. */
+bool vhost_span_suits(const struct vhost_span *span, const struct bdev *bdev);

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "bdev/bdev.h"
 #include "core/log.h"
 #include "core/stream.h"
 #include "transports/vhost/session.h"
@@ -505,19 +504,4 @@ void vhost_queue_free(struct vhost_queue *queue)
 {
 	munmap(queue->slots, queue->slot_count * queue->slot_bytes);
 	free(queue);
-}
-
-bool vhost_span_suits(const struct vhost_span *span, const struct bdev *bdev)
-{
-	bool is_inline = bdev_completes_inline_for(bdev, span->bytes);
-	size_t lengths = 0, addresses = 0;
-
-	for (unsigned int i = 0; i < span->count; i++) {
-		lengths |= span->iov[i].iov_len;
-		addresses |= (uintptr_t)span->iov[i].iov_base;
-	}
-	if (lengths & (bdev->block_size - 1))
-		return false;
-	return is_inline ||
-	       (!(addresses & (MIN(bdev->block_size, PAGE_BYTES) - 1)) && !bdev_digests_data(bdev));
 }

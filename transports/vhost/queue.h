@@ -113,6 +113,3 @@ void vhost_request_yield(struct vhost_request *request);
 void vhost_request_retry(struct vhost_request *request);
 /* Gives it a `buffer`, if it has none, until it is finished. If this fails, `resume` follows. */
 bool vhost_request_reserve(struct vhost_request *request, size_t bytes);
-
-/* Whether the device can be given this guest memory as it is. */
-bool vhost_span_suits(const struct vhost_span *span, const struct bdev *bdev);
