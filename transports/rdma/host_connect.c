@@ -177,7 +177,8 @@ int rdma_host_connect_await(struct nvme_queue *queue, struct error *error)
 	wire->exchange_count = queue->depth;
 	wire->pair.ops = &rdma_host_ops;
 	wire->pair.endpoint.notify = notify;
-	if (le32toh(identity->sgls) & NVME_CTRL_SGLS_OFFSET)
+	/* An admin queue's capsules hold no data, whatever an earlier connection has learnt. */
+	if (queue->id && (le32toh(identity->sgls) & NVME_CTRL_SGLS_OFFSET))
 		wire->capsule_data_limit = nvme_capsule_data_bytes(identity);
 	STAILQ_INIT(&wire->outgoing);
 
