@@ -18,6 +18,22 @@ static struct {
 
 static struct sigaction earlier_action;
 
+/*
+ * A handler that may mend the fault, such as vhost's, is called so that ours stays in place.
+ * Otherwise a fault recurs by itself; a signal that was sent does not.
+ */
+static void pass_on(int signal, siginfo_t *information, void *context)
+{
+	if ((earlier_action.sa_flags & (SA_SIGINFO | SA_RESETHAND)) == SA_SIGINFO &&
+	    earlier_action.sa_handler != SIG_DFL && earlier_action.sa_handler != SIG_IGN) {
+		earlier_action.sa_sigaction(signal, information, context);
+		return;
+	}
+	sigaction(SIGBUS, &earlier_action, NULL);
+	if (information->si_code <= 0)
+		raise(signal);
+}
+
 static void on_bus_error(int signal, siginfo_t *information, void *context)
 {
 	const char *address = information->si_addr;
@@ -35,10 +51,7 @@ static void on_bus_error(int signal, siginfo_t *information, void *context)
 			return;
 		}
 	}
-	/* Not ours. A fault recurs by itself; a signal that was sent does not. */
-	sigaction(SIGBUS, &earlier_action, NULL);
-	if (information->si_code <= 0)
-		raise(signal);
+	pass_on(signal, information, context);
 	errno = saved_errno;
 }
 
