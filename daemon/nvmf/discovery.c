@@ -2,23 +2,13 @@
 #include "nvmf/controller.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { REFERRALS_MAX = 1024, SMALLEST_ADMIN_QUEUE = 32 };
+enum { SMALLEST_ADMIN_QUEUE = 32 };
 enum { SAME_TRANSPORT, SAME_ADDRESS, SAME_SERVICE, FILTER_COUNT };
-
-struct referral {
-	TAILQ_ENTRY(referral) link;
-	struct nvme_address address;
-	bool secure_channel;
-	char nqn[NVME_NQN_MAX + 1];
-};
 
 static const char *const filter_names[FILTER_COUNT] = {"transport", "address", "svcid"};
 static bool filters[FILTER_COUNT];
-static TAILQ_HEAD(, referral) referrals = TAILQ_HEAD_INITIALIZER(referrals);
-static size_t referral_count;
 uint64_t nvmf_discovery_generation;
 
 static void notify(struct nvmf_subsystem *admitted_by, const char *host_nqn)
@@ -153,14 +143,14 @@ static uint64_t put_listeners(const struct nvmf_queue *queue,
 uint64_t nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_window *window)
 {
 	struct nvmf_subsystem *subsystem;
-	const struct referral *referral;
+	const struct nvmf_referral *referral;
 	uint16_t port_id = UINT16_MAX; /* downwards, apart from our own */
 	uint64_t count = 0;
 
 	TAILQ_FOREACH(subsystem, &nvmf_subsystems, link)
 		if (nvmf_subsystem_admits(subsystem, queue->controller->host_nqn))
 			count = put_listeners(queue, subsystem, window, count);
-	TAILQ_FOREACH(referral, &referrals, link) {
+	TAILQ_FOREACH(referral, &nvmf_referrals, link) {
 		struct nvmf_disc_log_entry entry = {
 			.subtype = strcmp(referral->nqn, NVME_DISCOVERY_NQN) == 0 ? NVME_NQN_DISC
 										  : NVME_NQN_NVME,
@@ -181,120 +171,4 @@ uint64_t nvmf_discovery_log(const struct nvmf_queue *queue, struct nvmf_log_wind
 	/* A host may be reading on through a page that has shrunk; the generation will tell it. */
 	window->page_bytes = UINT64_MAX;
 	return count;
-}
-
-static struct referral *find_referral(const struct nvme_address *address, const char *nqn)
-{
-	struct referral *referral;
-
-	TAILQ_FOREACH(referral, &referrals, link)
-		if (nvme_address_equal(&referral->address, address) &&
-		    strcmp(referral->nqn, nqn) == 0)
-			break;
-	return referral;
-}
-
-static struct api_nvmf_discovery_add_referral parameters_of(const struct referral *referral)
-{
-	return (struct api_nvmf_discovery_add_referral){
-		.address = nvme_address_report(&referral->address),
-		.secure_channel = referral->secure_channel,
-		.subnqn = referral->nqn,
-	};
-}
-
-static struct setting_key setting_of(const struct referral *referral)
-{
-	char name[sizeof(struct nvme_address_text) + sizeof(referral->nqn) + 16];
-
-	snprintf(name, sizeof(name), "%s,%s,%s", nvme_transport_name(referral->address.transport),
-		 nvme_address_to_text(&referral->address).text, referral->nqn);
-	return setting_key(SETTING_REFERRAL, name);
-}
-
-int nvmf_referral_add(const struct api_nvmf_discovery_add_referral *params, struct error *error)
-{
-	const char *nqn = params->subnqn ? params->subnqn : NVME_DISCOVERY_NQN;
-	struct nvme_address address;
-	int rc = nvme_address_parse(&params->address, &address, error);
-
-	if (rc || (rc = nvme_check_nqn(nqn, error)))
-		return rc;
-
-	struct referral *referral = find_referral(&address, nqn);
-	if (!referral) {
-		if (referral_count == REFERRALS_MAX)
-			return error_set(error, -ENOSPC,
-					 "there are %d referrals, which is the limit; remove one",
-					 REFERRALS_MAX);
-		if (!(referral = calloc(1, sizeof(*referral))))
-			return error_no_memory(error);
-		referral->address = address;
-		memcpy(referral->nqn, nqn, strlen(nqn));
-		TAILQ_INSERT_TAIL(&referrals, referral, link);
-		referral_count++;
-	}
-	referral->secure_channel = params->secure_channel;
-
-	const struct api_nvmf_discovery_add_referral kept = parameters_of(referral);
-	api_emit_nvmf_discovery_add_referral(SETTING_KEEP(setting_of(referral)), &kept);
-	nvmf_discovery_changed(NULL);
-	return 0;
-}
-
-static void free_referral(struct referral *referral)
-{
-	TAILQ_REMOVE(&referrals, referral, link);
-	referral_count--;
-	free(referral);
-}
-
-int nvmf_referral_remove(const struct api_nvmf_discovery_remove_referral *params,
-			 struct error *error)
-{
-	const char *nqn = params->subnqn ? params->subnqn : NVME_DISCOVERY_NQN;
-	struct nvme_address address;
-	int rc = nvme_address_parse(&params->address, &address, error);
-
-	if (rc)
-		return rc;
-
-	struct referral *referral = find_referral(&address, nqn);
-	if (!referral)
-		return error_set(
-			error, -ENOENT,
-			"there is none to %.300s at %s; nvmf_discovery_get_referrals lists them",
-			nqn, nvme_address_to_text(&address).text);
-	setting_drop(setting_of(referral));
-	free_referral(referral);
-	nvmf_discovery_changed(NULL);
-	return 0;
-}
-
-void nvmf_referrals_clear(void)
-{
-	struct referral *referral, *next;
-
-	TAILQ_FOREACH_SAFE(referral, &referrals, link, next)
-		free_referral(referral);
-}
-
-void nvmf_referrals_report(struct arena *arena, struct api_nvmf_discovery_add_referral_list *report)
-{
-	const struct referral *referral;
-
-	if (ARENA_LIST(arena, report, referral_count))
-		TAILQ_FOREACH(referral, &referrals, link)
-			report->items[report->count++] = parameters_of(referral);
-}
-
-void nvmf_referrals_describe(struct api_sink *sink)
-{
-	const struct referral *referral;
-
-	TAILQ_FOREACH(referral, &referrals, link) {
-		const struct api_nvmf_discovery_add_referral params = parameters_of(referral);
-
-		api_emit_nvmf_discovery_add_referral(sink, &params);
-	}
 }

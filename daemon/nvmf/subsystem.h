@@ -71,6 +71,13 @@ struct nvmf_host {
 	char nqn[];
 };
 
+struct nvmf_referral {
+	TAILQ_ENTRY(nvmf_referral) link;
+	struct nvme_address address;
+	bool secure_channel;
+	char nqn[NVME_NQN_MAX + 1];
+};
+
 /* It lasts until it is deleted and no controller or task refers to it. */
 struct nvmf_subsystem {
 	struct name_entry entry;
@@ -112,6 +119,7 @@ struct nvmf_subsystem {
 extern TAILQ_HEAD(nvmf_subsystem_list, nvmf_subsystem) nvmf_subsystems;
 /* In order of ID. A port that has no listener stays until its last queue has gone. */
 extern TAILQ_HEAD(nvmf_port_list, nvmf_port) nvmf_ports;
+extern TAILQ_HEAD(nvmf_referral_list, nvmf_referral) nvmf_referrals;
 extern uint64_t nvmf_discovery_generation;
 extern uint32_t nvmf_max_subsystems;
 extern struct chap_policy nvmf_chap_policy;
@@ -210,6 +218,10 @@ struct nvmf_port_name nvmf_port_name(const struct nvme_address *address);
 void nvmf_ports_drain_await(void);
 void nvmf_ports_gone_await(void);
 void nvmf_port_forget_queue(struct nvmf_queue *queue);
+
+/* Fails unless it has been created. */
+int nvmf_transport_find(enum nvmf_trtype type, const struct nvmf_transport **transport,
+			struct error *error);
 void nvmf_transports_report_stats(struct reactor *reactor, struct arena *arena,
 				  struct api_poll_group_transport_list *report);
 void nvmf_transports_describe(struct api_sink *sink);
