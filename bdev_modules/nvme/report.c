@@ -149,8 +149,8 @@ static struct api_nvme_path_details report_route(const struct nvme_namespace *ro
 		.ctrlr_data.multi_ctrlr = identity->cmic & NVME_CTRL_CMIC_MULTI_CTRL,
 		.ctrlr_data.ana_reporting = has_ana,
 		.vs.nvme_version =
-			arena_printf(arena, "%u.%u%s%.0u", version >> 16, version >> 8 & 0xff,
-				     version & 0xff ? "." : "", version & 0xff),
+			arena_printf(arena, "%u.%u%s%.0u", NVME_MAJOR(version), NVME_MINOR(version),
+				     NVME_TERTIARY(version) ? "." : "", NVME_TERTIARY(version)),
 		.ns_data.id = route->id,
 		.ns_data.has_ana_state = has_ana,
 		/* The first four are in the specification's order. */

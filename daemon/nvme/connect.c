@@ -15,9 +15,8 @@ static struct uuid host_id(const char *nqn)
 static int explain_refusal(const struct nvme_queue *queue, enum nvme_status status, uint64_t result,
 			   struct error *error)
 {
-	enum { IN_DATA = 1 << 16 };
 	const struct nvme_location *location = &queue->controller->details.location;
-	uint32_t field = (uint32_t)result & (IN_DATA | UINT16_MAX);
+	uint32_t field = (uint32_t)result & (NVME_CONNECT_IN_DATA | UINT16_MAX);
 
 	switch (nvme_status_bare(status)) {
 	case NVME_CONNECT_BAD_HOST:
@@ -27,7 +26,7 @@ static int explain_refusal(const struct nvme_queue *queue, enum nvme_status stat
 				 "that the listener requires",
 				 location->hostnqn);
 	case NVME_CONNECT_BAD_PARAMETER:
-		if (field == (IN_DATA | offsetof(struct nvmf_connect_data, subsysnqn)))
+		if (field == (NVME_CONNECT_IN_DATA | offsetof(struct nvmf_connect_data, subsysnqn)))
 			return error_set(error, -ENOENT,
 					 "there is no such subsystem at that address; check subnqn "
 					 "against what discovery lists");
@@ -35,7 +34,7 @@ static int explain_refusal(const struct nvme_queue *queue, enum nvme_status stat
 				 "the target refused queue %u for the field at byte %u of the "
 				 "Connect %s",
 				 queue->id, field & UINT16_MAX,
-				 field & IN_DATA ? "data" : "command");
+				 field & NVME_CONNECT_IN_DATA ? "data" : "command");
 	case NVME_CONNECT_BUSY:
 		return error_set(error, -EBUSY,
 				 "the target is busy, or has no room for another controller; try "

@@ -109,7 +109,6 @@ enum nvme_status nvme_identify_await(struct nvme_controller *controller, enum nv
 enum nvme_status nvme_get_log_await(struct nvme_controller *controller, uint8_t log, void *data,
 				    size_t bytes)
 {
-	enum { RETAIN_EVENT = 1 << 15 };
 	enum nvme_status status = NVME_OK;
 
 	for (size_t at = 0, count; at < bytes && status == NVME_OK; at += count) {
@@ -119,7 +118,7 @@ enum nvme_status nvme_get_log_await(struct nvme_controller *controller, uint8_t 
 		const struct nvme_command command = {
 			.opcode = nvme_admin_get_log_page,
 			.nsid = htole32(nvme_is_discovery(controller) ? 0 : NVME_NSID_ALL),
-			.cdw10 = htole32(log | (at + count < bytes ? RETAIN_EVENT : 0) |
+			.cdw10 = htole32(log | (at + count < bytes ? NVME_LOG_RETAIN_EVENT : 0) |
 					 last_dword << 16),
 			.cdw11 = htole32(last_dword >> 16),
 			.cdw12 = htole32((uint32_t)at),

@@ -3,7 +3,6 @@
 #include "nvme/transport.h"
 
 enum { READY_UNIT_MS = 500, SHORTEST_SHUTDOWN_MS = 10000, LONGEST_SHUTDOWN_MS = 45000 };
-enum { COMMAND_SIZE_SHIFT = 6, COMPLETION_SIZE_SHIFT = 4 };
 
 static int read_await(struct nvme_controller *controller, uint32_t offset, uint64_t *value,
 		      struct error *error)
@@ -77,8 +76,9 @@ uint64_t nvme_ready_deadline(uint64_t capabilities)
 
 int nvme_enable_await(struct nvme_controller *controller, struct error *error)
 {
-	uint32_t configuration = NVME_SET(COMMAND_SIZE_SHIFT, CC_IOSQES) |
-				 NVME_SET(COMPLETION_SIZE_SHIFT, CC_IOCQES) | NVME_SET(1, CC_EN);
+	uint32_t configuration = NVME_SET(NVME_COMMAND_SIZE_SHIFT, CC_IOSQES) |
+				 NVME_SET(NVME_COMPLETION_SIZE_SHIFT, CC_IOCQES) |
+				 NVME_SET(1, CC_EN);
 	uint64_t capabilities = 0, version = 0;
 	int rc = read_await(controller, NVME_REG_CAP, &capabilities, error);
 

@@ -97,6 +97,11 @@ static inline bool nvme_queue_is_running(const struct nvme_queue *queue)
 	return queue->state == NVME_QUEUE_UP || queue->state == NVME_QUEUE_PRIVATE;
 }
 
+static inline bool nvme_has_succeeded(const struct nvme_completion *completion)
+{
+	return nvme_status_bare(le16toh(completion->status) >> 1) == NVME_OK;
+}
+
 /* Ends a command that is in flight. New ones may be submitted from inside this. */
 void nvme_complete(struct nvme_queue *queue, const struct nvme_completion *completion);
 /* Stops the queue, and has the controller reset. After a timeout, set `fell_silent` first. */

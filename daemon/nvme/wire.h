@@ -8,13 +8,13 @@
 
 enum {
 	NVME_VERSION_1_4 = 0x10400,
-	NVME_NQN_MAX = 223,
+	NVME_NQN_MAX = NVMF_NQN_SIZE,
 	NVME_PAGE_BYTES = 4096,
 	NVME_CONTROLLER_ID_MAX = 0xffef,
 	NVME_CONTROLLER_ID_ANY = 0xffff,
 };
 
-#define NVME_DISCOVERY_NQN "nqn.2014-08.org.nvmexpress.discovery"
+#define NVME_DISCOVERY_NQN NVME_DISC_SUBSYS_NAME
 #define NVME_UUID_NQN_PREFIX "nqn.2014-08.org.nvmexpress:uuid:"
 
 /* Base specification 1.4, section 4.4; the types are those of NVMe-oF 1.1 and its transports. */
@@ -81,6 +81,11 @@ enum {
 
 /* In the result of Connect: the queue must authenticate, and then also start TLS. */
 enum { NVME_CONNECT_AUTHENTICATE = 1 << 17, NVME_CONNECT_CONCATENATE = 1 << 18 };
+/* In the result of one that is refused: the offset of the bad field is within its data. */
+enum { NVME_CONNECT_IN_DATA = 1 << 16 };
+
+/* In dword 10 of Get Log Page. */
+enum { NVME_LOG_RETAIN_EVENT = 1 << 15 };
 
 /* NVMe's own security protocol, and the two fields that go with it. */
 #define NVME_AUTH_PROTOCOL UINT32_C(0xe9010100)
@@ -111,6 +116,9 @@ struct nvme_completion {
 };
 
 static_assert(sizeof(struct nvme_completion) == 16, "a completion queue entry");
+
+/* The sizes of the two entries, as the configuration register and Identify give them. */
+enum { NVME_COMMAND_SIZE_SHIFT = 6, NVME_COMPLETION_SIZE_SHIFT = 4 };
 
 #define NVME_SPECIFIC(code) (NVME_SCT_CMD_SPECIFIC << NVME_SCT_SHIFT | (code))
 #define NVME_MEDIA(code) (NVME_SCT_MEDIA << NVME_SCT_SHIFT | (code))

@@ -8,7 +8,7 @@
 #include "nvmf/strangers.h"
 
 #define IN_COMMAND(member) offsetof(struct nvme_command, connect.member)
-#define IN_DATA(member) (1U << 16 | offsetof(struct nvmf_connect_data, member))
+#define IN_DATA(member) (NVME_CONNECT_IN_DATA | offsetof(struct nvmf_connect_data, member))
 
 static enum nvme_status refuse(struct nvmf_request *request, uint32_t parameter, const char *reason)
 {

@@ -28,8 +28,8 @@ static void identify_storage(const struct nvmf_subsystem *subsystem, struct nvme
 	page->acl = ABORTS_MAX - 1;
 	page->frmw = ONE_READ_ONLY_FIRMWARE_SLOT;
 	page->lpa |= NVME_CTRL_LPA_SMART_PER_NS | NVME_CTRL_LPA_CMD_EFFECTS;
-	page->sqes = 0x66;
-	page->cqes = 0x44;
+	page->sqes = NVME_COMMAND_SIZE_SHIFT << 4 | NVME_COMMAND_SIZE_SHIFT;
+	page->cqes = NVME_COMPLETION_SIZE_SHIFT << 4 | NVME_COMPLETION_SIZE_SHIFT;
 	page->nn = page->mnan = htole32(subsystem->max_namespaces);
 	page->oncs = htole16(NVME_CTRL_ONCS_COMPARE | NVME_CTRL_ONCS_DSM |
 			     NVME_CTRL_ONCS_WRITE_ZEROES | NVME_CTRL_ONCS_SAVE_FEATURES |

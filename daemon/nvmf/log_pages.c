@@ -6,7 +6,7 @@
 #include "bdev/stats.h"
 #include "core/version.h"
 
-enum { RETAIN_EVENT = 1 << 15, ANA_GROUPS_ONLY = 1 << 8, DATA_UNIT_BYTES = 512 * 1000 };
+enum { ANA_GROUPS_ONLY = 1 << 8, DATA_UNIT_BYTES = 512 * 1000 };
 
 void nvmf_log_put(struct nvmf_log_window *window, uint64_t at, const void *bytes, size_t count)
 {
@@ -262,7 +262,7 @@ enum nvme_status nvmf_get_log_page(struct nvmf_request *request)
 	if (status == NVME_OK && window.offset > window.page_bytes)
 		status = NVME_BAD_FIELD;
 	if (status == NVME_OK && event != NVMF_EVENT_COUNT &&
-	    !(le32toh(command->cdw10) & RETAIN_EVENT))
+	    !(le32toh(command->cdw10) & NVME_LOG_RETAIN_EVENT))
 		nvmf_event_clear(request->queue->controller, event);
 	return status;
 }

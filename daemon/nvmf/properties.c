@@ -1,7 +1,7 @@
 /* A controller's registers, and so enabling, reset and shutdown (NVMe-oF 1.1, section 3.6). */
 #include "nvmf/request.h"
 
-enum { READY_TIMEOUT_HALF_SECONDS = 30, COMMAND_SHIFT = 6, COMPLETION_SHIFT = 4 };
+enum { READY_TIMEOUT_HALF_SECONDS = 30 };
 
 static uint64_t capabilities(const struct nvmf_controller *controller)
 {
@@ -61,8 +61,8 @@ static bool can_run(uint32_t configuration)
 
 	return NVME_CC_CSS(configuration) == NVME_CC_CSS_NVM && NVME_CC_MPS(configuration) == 0 &&
 	       NVME_CC_AMS(configuration) == NVME_CC_AMS_RR &&
-	       (command == 0 || command == COMMAND_SHIFT) &&
-	       (completion == 0 || completion == COMPLETION_SHIFT);
+	       (command == 0 || command == NVME_COMMAND_SIZE_SHIFT) &&
+	       (completion == 0 || completion == NVME_COMPLETION_SIZE_SHIFT);
 }
 
 static void reset(struct nvmf_controller *controller)

@@ -101,9 +101,7 @@ static bool collect(struct pcie_wire *wire)
 
 		struct pcie_command *held = &wire->held[nvme_slot_number(completion.command_id)];
 		if (held->first_page)
-			pcie_release_pages(wire, held,
-					   nvme_status_bare(le16toh(completion.status) >> 1) ==
-						   NVME_OK);
+			pcie_release_pages(wire, held, nvme_has_succeeded(&completion));
 		nvme_complete(queue, &completion);
 	}
 	if (count)

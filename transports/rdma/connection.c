@@ -7,7 +7,6 @@
 #include "core/log.h"
 #include "core/network.h"
 
-enum { RETRY_FOR_EVER = 7 };
 /* About what the card and the pair keep for each command. */
 enum { SLOT_BYTES = 512 };
 /* 0.64 ms. Left alone, a host that finds the shared receives used up would pause for 655 ms. */
@@ -99,7 +98,7 @@ static int accept_await(struct rdma_connection *connection, struct error *error)
 		.private_data_len = sizeof(data),
 		.initiator_depth = connection->read_limit,
 		.flow_control = true,
-		.rnr_retry_count = RETRY_FOR_EVER,
+		.rnr_retry_count = RDMA_RETRY_FOR_EVER,
 	};
 	int rc = rdma_pair_open_await(pair, connection->queue.reactor, &plan, error);
 

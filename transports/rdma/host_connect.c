@@ -7,7 +7,7 @@
 #include "nvme/resolve.h"
 #include "transports/rdma/host_wire.h"
 
-enum { MOST_RETRIES = 7, RETRY_FOR_EVER = 7 };
+enum { MOST_RETRIES = 7 };
 /* The statuses of a rejection on InfiniBand and RoCE. iWARP has only -ECONNREFUSED. */
 enum { NOBODY_LISTENS = 8 };
 
@@ -126,7 +126,7 @@ static int request_await(struct rdma_wire *wire, uint64_t deadline, struct error
 		.responder_resources = RDMA_MAX_RESP_RES,
 		.flow_control = true,
 		.retry_count = MOST_RETRIES,
-		.rnr_retry_count = RETRY_FOR_EVER,
+		.rnr_retry_count = RDMA_RETRY_FOR_EVER,
 	};
 	int rc = step_await(wire, rdma_connect(wire->pair.endpoint.id, &terms),
 			    RDMA_CM_EVENT_ESTABLISHED, deadline, error);

@@ -210,8 +210,7 @@ void rdma_exchange_withdraw(struct rdma_exchange *exchange)
 
 	exchange->window_open = false;
 	rdma_exchange_deregister(exchange);
-	if (moved && rdma_exchange_is_read(exchange) &&
-	    nvme_status_bare(le16toh(exchange->completion.status) >> 1) == NVME_OK)
+	if (moved && rdma_exchange_is_read(exchange) && nvme_has_succeeded(&exchange->completion))
 		copy_data(exchange, false);
 	if (UNLIKELY(exchange->copy))
 		buffer_release(exchange->copy);

@@ -15,6 +15,8 @@ struct rdma_work {
 };
 
 enum { RDMA_CHAIN_LENGTH = 64 };
+/* As the count of retries to a receiver that is not ready. */
+enum { RDMA_RETRY_FOR_EVER = 7 };
 
 /* The work requests that one doorbell announces. */
 struct rdma_chain {
