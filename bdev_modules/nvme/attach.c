@@ -159,17 +159,6 @@ static void dismiss(struct nvme_path *path)
 	path->leaving = true;
 }
 
-static void see_off_await(void *argument)
-{
-	struct nvme_group *group = argument;
-
-	group->holders++;
-	task_lock_await(&group->lock);
-	nvme_group_update_await(group);
-	task_unlock(&group->lock);
-	nvme_group_let_go(group);
-}
-
 static bool fits(const char *wanted, const char *actual)
 {
 	return !wanted || !*wanted || strcasecmp(wanted, actual) == 0;
@@ -264,7 +253,7 @@ void nvme_bdevs_detach_all_await(void)
 			dismiss(path);
 	}
 	TAILQ_FOREACH(group, &nvme_groups, link)
-		task_group_add_await(&tasks, see_off_await, group);
+		task_group_add_await(&tasks, nvme_group_lock_and_update_await, group);
 	task_group_await(&tasks);
 	TAILQ_FOREACH_SAFE(group, &nvme_groups, link, next)
 		nvme_group_let_go(group);

@@ -1,6 +1,5 @@
 /* The calls that would attach the controllers again. */
 #include <stdio.h>
-#include <string.h>
 
 #include "bdev/settings.h"
 #include "bdev_modules/nvme/group.h"

@@ -37,7 +37,7 @@ struct nvme_group *nvme_group_find(const char *name, struct error *error)
 	return NULL;
 }
 
-static void update(void *argument)
+void nvme_group_lock_and_update_await(void *argument)
 {
 	struct nvme_group *group = argument;
 
@@ -54,7 +54,7 @@ static void start_update(struct timer *timer)
 {
 	struct nvme_group *group = CONTAINER_OF(timer, struct nvme_group, update);
 
-	if (!group->update_waits && task_start_service(update, group))
+	if (!group->update_waits && task_start_service(nvme_group_lock_and_update_await, group))
 		timer_arm(timer, ticks_after_ms(UPDATE_RETRY_MS));
 }
 

@@ -150,6 +150,8 @@ struct nvme_path *nvme_group_path(const struct nvme_group *group);
 void nvme_path_changed(void *argument);
 /* With the lock: makes disks and routes fit the paths, and removes paths that are over. */
 void nvme_group_update_await(struct nvme_group *group);
+/* The same as a task of its own, which takes the group. */
+void nvme_group_lock_and_update_await(void *argument);
 /* Shuts its controller down and frees it. */
 void nvme_path_destroy_await(struct nvme_path *path);
 

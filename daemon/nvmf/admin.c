@@ -41,7 +41,7 @@ bool nvmf_admin_supports(const struct nvmf_controller *controller, uint8_t opcod
 	return handlers[opcode] || opcode == nvme_admin_keep_alive;
 }
 
-enum nvme_status nvmf_admin_execute(struct nvmf_request *request)
+static enum nvme_status execute(struct nvmf_request *request)
 {
 	const struct nvme_command *command = &request->command;
 	const struct nvmf_controller *controller = request->queue->controller;
@@ -64,7 +64,7 @@ enum nvme_status nvmf_admin_execute(struct nvmf_request *request)
 static void run_on_control(struct message *message)
 {
 	struct nvmf_request *request = CONTAINER_OF(message, struct nvmf_request, message);
-	enum nvme_status status = nvmf_admin_execute(request);
+	enum nvme_status status = execute(request);
 
 	if (status != NVME_PENDING)
 		nvmf_admin_complete(request, status);

@@ -122,7 +122,6 @@ bool nvmf_fence_await(struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme
 void nvmf_fence_all(const struct nvmf_subsystem *subsystem, uint32_t nsid, enum nvme_status status);
 
 /* On the control thread. Each returns the command's status, or NVME_PENDING. */
-enum nvme_status nvmf_admin_execute(struct nvmf_request *request);
 enum nvme_status nvmf_connect(struct nvmf_request *request);
 enum nvme_status nvmf_authenticate(struct nvmf_request *request);
 enum nvme_status nvmf_reservation_command(struct nvmf_request *request);

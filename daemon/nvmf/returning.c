@@ -1,7 +1,5 @@
 #include "nvmf/returning.h"
 
-#include <stdlib.h>
-
 #include "core/log.h"
 #include "nvmf/controller.h"
 

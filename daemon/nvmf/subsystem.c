@@ -1,6 +1,5 @@
 #include "nvmf/controller.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -124,11 +123,10 @@ static void set_limits(struct nvmf_subsystem *subsystem,
 static void set_serial_number(struct nvmf_subsystem *subsystem, const char *given)
 {
 	struct uuid hash = uuid_derive((struct uuid){0}, subsystem->nqn);
+	const struct nvmf_hex derived = nvmf_to_hex(hash.bytes, sizeof(hash.bytes));
 
-	if (given)
-		snprintf(subsystem->serial_number, sizeof(subsystem->serial_number), "%s", given);
-	for (size_t i = 0; !given && i < sizeof(subsystem->serial_number) / 2; i++)
-		snprintf(subsystem->serial_number + 2 * i, 3, "%02X", hash.bytes[i]);
+	snprintf(subsystem->serial_number, sizeof(subsystem->serial_number), "%.20s",
+		 given ? given : derived.text);
 }
 
 int nvmf_subsystem_create(const struct api_nvmf_create_subsystem *params, struct error *error)

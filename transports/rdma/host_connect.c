@@ -23,7 +23,7 @@ static void notify(struct rdma_endpoint *endpoint, const struct rdma_cm_event *e
 	event_signal(&wire->queue->controller->wake);
 }
 
-static int explain_silence(const struct rdma_wire *wire, struct error *error)
+static int explain_silence(struct error *error)
 {
 	return error_set(error, -ETIMEDOUT,
 			 "there is no answer; check the address, the route, and that both ends "
@@ -55,7 +55,7 @@ static int explain(const struct rdma_wire *wire, struct error *error)
 	if (status == -ENODEV)
 		return explain_no_device(error);
 	if (status == -ETIMEDOUT)
-		return explain_silence(wire, error);
+		return explain_silence(error);
 	return error_set(error, -EHOSTUNREACH,
 			 "the connection fails (%s, status %d); check the network",
 			 rdma_event_str(wire->news.event), status);
@@ -74,7 +74,7 @@ static int step_await(struct rdma_wire *wire, int started, enum rdma_cm_event_ty
 	for (wire->has_news = false; rc == 0 && !wire->has_news;)
 		rc = nvme_controller_wait_await(wire->queue->controller, deadline, error);
 	if (rc)
-		return rc == -ETIMEDOUT ? explain_silence(wire, error) : rc;
+		return rc == -ETIMEDOUT ? explain_silence(error) : rc;
 	return wire->news.event == outcome ? 0 : explain(wire, error);
 }
 

@@ -1,6 +1,5 @@
 /* The transport as the target sees it: its options, its listeners and its statistics. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/env.h"
 #include "core/log.h"
