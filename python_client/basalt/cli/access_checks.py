@@ -8,8 +8,9 @@ from .. import access, types
 from ..errors import BasaltError
 from ..keys import named_by
 from ..urls import hide_passwords
+from ..wording import counted, some
 from . import queries
-from .display import counted, place, some
+from .display import place
 from .machine_checks import Finding, Level
 from .session import Session
 

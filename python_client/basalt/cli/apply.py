@@ -3,8 +3,9 @@
 import dataclasses
 
 from .. import declared
+from ..wording import counted
 from . import config_file
-from .display import counted, printable
+from .display import printable
 from .options import DECLARING_COMMANDS
 from .output import warn
 from .session import Session

@@ -10,12 +10,13 @@ from ..declared.errors import ConfigError
 from ..declared.kinds import chap
 from ..errors import RpcError
 from ..keys import named_by
+from ..wording import counted, hint
 from . import config_file, values
-from .display import counted, printable
+from .display import printable
 from .options import CONFIG_COMMANDS
 from .output import print_json, print_request, warn
 from .session import Session
-from .usage import Parser, hint, subcommand_parser
+from .usage import Parser, subcommand_parser
 
 START = "framework_start_init"
 

@@ -2,11 +2,12 @@
 
 import importlib
 
+from ..wording import hint
 from . import method_commands, table
 from .options import CONFIG_COMMANDS, OWN_COMMANDS
 from .output import print_request, print_result
 from .session import Session
-from .usage import PROGRAM, UsageError, hint
+from .usage import PROGRAM, UsageError
 
 
 def parse_call(words: list[str]) -> method_commands.Call:

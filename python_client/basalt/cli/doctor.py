@@ -6,8 +6,9 @@ from pathlib import Path
 
 from .. import sockets
 from ..errors import BasaltError
+from ..wording import counted
 from . import access_checks, iscsi_checks
-from .display import counted, printable
+from .display import printable
 from .machine import Machine
 from .machine_checks import CHECKS, Finding, Level
 from .options import HOST_COMMANDS

@@ -16,6 +16,7 @@ from ..gateway.log import LimitedLog
 from ..gateway.peers import Peers
 from ..gateway.relay import Relay
 from ..gateway.server import Server
+from ..wording import host_and_port
 from . import values
 from .options import HOST_COMMANDS
 from .output import warn
@@ -125,4 +126,4 @@ def _warn_of_exposure(server: Server, credentials_file: str) -> None:
 
 def _url(server: Server) -> str:
     host, port = server.bind_addr
-    return f"{'https' if server.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+    return f"{'https' if server.tls else 'http'}://{host_and_port(host, port)}"

@@ -4,8 +4,9 @@ import os
 
 from .. import importing
 from ..importing import key_files
+from ..wording import counted
 from . import config_file
-from .display import counted, printable
+from .display import printable
 from .options import DECLARING_COMMANDS
 from .output import print_json, warn
 from .session import Session

@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import iscsi_access, types
 from ..errors import BasaltError
+from ..wording import counted, some
 from . import queries
 from .access_checks import fault_of_file
-from .display import counted, some
 from .machine_checks import Finding, Level
 from .session import Session
 

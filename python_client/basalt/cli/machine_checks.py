@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from .display import counted, size
+from ..wording import counted, size
 from .machine import Machine
 from .values import MIB
 

@@ -4,7 +4,8 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from .display import printable, size
+from ..wording import size
+from .display import printable
 
 if TYPE_CHECKING:
     from ..types import LvolOperation

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from .. import access, iscsi_access, types
+from ..wording import counted, size
 from . import queries, status_of_access, status_of_iscsi, status_of_stores, status_of_vhost
-from .display import counted, endpoint, place, size
+from .display import endpoint, place
 from .options import WATCHING_COMMANDS
 from .session import Session
 from .status_of_disks import Gaps

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from .. import access, types
 from ..keys import named_by
-from .display import counted, some
+from ..wording import counted, some
 from .tree import Node
 
 KINDS = {"tls": "TLS", "dhchap": "DH-HMAC-CHAP"}

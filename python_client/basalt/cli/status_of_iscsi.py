@@ -5,8 +5,8 @@ from typing import Any
 
 from .. import types
 from ..iscsi_access import Iscsi, sessions
+from ..wording import some
 from . import status_of_disks
-from .display import some
 from .status_of_disks import Disk, Gaps
 from .tree import Node
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from .. import types
-from .display import counted, size
+from ..wording import counted, size
 from .tree import Node
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from .. import access, types
+from ..wording import counted
 from . import status_of_disks
-from .display import counted
 from .status_of_disks import Disk, Gaps
 from .tree import Node
 

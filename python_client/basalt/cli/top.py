@@ -15,8 +15,9 @@ from rich.live import Live
 from rich.text import Text
 
 from ..errors import BasaltError
+from ..wording import counted
 from . import queries, rate_tables, rates, values
-from .display import counted, printable
+from .display import printable
 from .options import WATCHING_COMMANDS
 from .session import Session
 from .usage import subcommand_parser

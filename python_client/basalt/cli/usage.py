@@ -1,10 +1,10 @@
 """Mistakes on a command line, and a parser that raises them instead of exiting."""
 
 import argparse
-from collections.abc import Iterable
 from typing import NoReturn
 
 from ..errors import BasaltError
+from ..wording import hint
 
 PROGRAM = "rpc.py"
 
@@ -44,10 +44,3 @@ def subcommand_parser(name: str, description: str, example: str) -> Parser:
         description=description,
         epilog=f"example: {PROGRAM} {example}",
     )
-
-
-def hint(typed: str, candidates: Iterable[str]) -> str:
-    import difflib  # only a mistake pays for it
-
-    nearest = difflib.get_close_matches(typed, list(candidates), n=1)
-    return f' (did you mean "{nearest[0]}"?)' if nearest else ""

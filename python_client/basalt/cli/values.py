@@ -4,8 +4,8 @@ import json
 import math
 from argparse import ArgumentTypeError
 
+from ..wording import hint
 from .table import Argument
-from .usage import hint
 
 DISCOVERY_NQN = "nqn.2014-08.org.nvmexpress.discovery"
 MIB = 2**20

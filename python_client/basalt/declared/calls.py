@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 from ..connection import Params
 from ..keys import ROLES
-from .errors import ConfigError, hint
+from ..wording import hint
+from .errors import ConfigError
 from .parameter import Parameter
 from .signatures import METHODS
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..cli.display import some
+from ..wording import some
 from .admission import target_of
 from .calls import Values
 from .changes import Action, Plan

@@ -4,10 +4,11 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..wording import hint
 from . import iscsi_spelling
 from .calls import checked_values
 from .entries import FOREIGN_TUNING, Entry
-from .errors import ConfigError, hint, located
+from .errors import ConfigError, located
 from .folding import Statement, amends, fold, setting_of
 from .kinds import AMENDMENTS, INERT, KINDS, bdevs, ceph, controllers, iscsi, target, vhost, volumes
 from .setting import Kind, Setting, Settings

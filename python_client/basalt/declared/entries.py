@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..wording import hint
 from . import documents
-from .errors import ConfigError, hint
+from .errors import ConfigError
 
 # SPDK saves these in every file.
 FOREIGN_TUNING = {

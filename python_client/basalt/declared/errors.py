@@ -4,11 +4,8 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from ..cli.usage import hint
 from ..errors import BasaltError
 from ..keys import hide_secrets
-
-__all__ = ["ConfigError", "Unfinished", "hint", "located"]
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from ..cli.display import counted
+from ..wording import counted
 from .calls import Call, Daemon
 from .changes import Action, Change
 from .errors import ConfigError

@@ -1,6 +1,6 @@
 """What a plan does to the virtual machines that are attached."""
 
-from ..cli.display import some
+from ..wording import some
 from .changes import Plan
 from .kinds import vhost
 from .scope import Scope

@@ -4,6 +4,7 @@ import ipaddress
 import re
 import string
 
+from ..wording import host_and_port
 from . import spelling
 from .errors import ConfigError
 
@@ -63,4 +64,4 @@ def network(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network | None:
 
 def portal(host: str, port: str) -> str:
     address = spelling.ip_address(WILDCARDS.get(host, host))
-    return f"{f'[{address}]' if ':' in address else address}:{spelling.port(port, 3260)}"
+    return host_and_port(address, spelling.port(port, 3260))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..cli.display import counted, some
 from ..keys import KIND_NAMES, ROLES, named_by
+from ..wording import counted, some
 from .changes import Action, Change, Plan
 from .kinds import chap, controllers, keys, target
 from .scope import Scope

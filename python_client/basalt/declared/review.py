@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..cli.display import size, some
+from ..wording import hint, size, some
 from . import foresight
 from .changes import Action, Change, Plan
-from .errors import hint
 from .graph import RANKS, Graph
 from .kinds import bdevs, ceph, controllers, keys, target, vhost, volumes
 from .parameter import UUID

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..cli.display import some
+from ..wording import some
 from .admission import Admission, target_of
 from .changes import Action, Change, Plan
 from .iscsi_spelling import ANY

@@ -3,6 +3,7 @@
 import re
 import socket
 
+from ..wording import host_and_port
 from .calls import Values
 from .errors import ConfigError
 
@@ -67,8 +68,7 @@ def tidy_address(values: Values) -> None:
 
 
 def address_text(values: Values) -> str:
-    host = f"[{values['traddr']}]" if ":" in values["traddr"] else values["traddr"]
-    return f"{values['trtype']} {host}:{values['trsvcid']}"
+    return f"{values['trtype']} {host_and_port(values['traddr'], values['trsvcid'])}"
 
 
 def pci_address(text: str) -> str:
