@@ -5,13 +5,15 @@ import json
 import pytest
 from client_support import dry_run_requests
 
+from basalt.cli.machine import Machine
+
 
 @pytest.fixture
 def add_device(folder, monkeypatch):
-    monkeypatch.setattr("basalt.cli.gen_nvme.PCI_DEVICES", folder / "devices")
+    monkeypatch.setattr("basalt.cli.gen_nvme.MACHINE", Machine(folder))
 
     def add(address, driver, device_class="0x010802"):
-        device = folder / "devices" / address
+        device = folder / "sys/bus/pci/devices" / address
         device.mkdir(parents=True)
         (device / "class").write_text(f"{device_class}\n")
         if driver:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .. import sockets
+from .. import sockets, urls
 from ..errors import BasaltError
 from ..wording import counted
 from . import access_checks, iscsi_checks
@@ -44,7 +44,7 @@ def run(session: Session, words: list[str]) -> None:
 def _chapters(session: Session, machine: Machine) -> Iterator[tuple[str, Iterable[Finding]]]:
     yield from ((title, check(machine)) for title, check in CHECKS.items())
     places = sockets.candidates(session.options.socket)
-    is_remote = "://" in places[0]
+    is_remote = urls.is_url(places[0])
     is_expected = is_remote or session.options.socket or any(map(os.path.exists, places))
     if is_expected and not session.options.dry_run:
         root = None if is_remote else machine.root

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
+from .machine import UIO, VFIO, Machine
 from .options import HOST_COMMANDS
 from .output import print_json, warn
 from .session import Session
 from .usage import subcommand_parser
 
-PCI_DEVICES = Path("/sys/bus/pci/devices")
-NVME_CLASS = "0x010802"
-USER_SPACE_DRIVERS = {"vfio-pci", "uio_pci_generic"}
+MACHINE = Machine(Path("/"))
 
 
 def run(session: Session, words: list[str]) -> None:
@@ -28,11 +27,6 @@ def run(session: Session, words: list[str]) -> None:
 
 
 def _bound_controllers() -> list[str]:
-    addresses = [
-        device.name
-        for device in PCI_DEVICES.glob("*")
-        if (device / "driver").resolve().name in USER_SPACE_DRIVERS
-        and (device / "class").read_text().strip() == NVME_CLASS
-    ]
+    addresses = [ssd.address for ssd in MACHINE.ssds() if ssd.driver in (VFIO, UIO)]
     # A domain may have more than four digits.
     return sorted(addresses, key=lambda address: (len(address), address))

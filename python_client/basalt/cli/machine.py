@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .gen_nvme import NVME_CLASS
-
+NVME_CLASS = "0x010802"
+VFIO, UIO = "vfio-pci", "uio_pci_generic"
 CAP_IPC_LOCK = 1 << 14
 EVERY_USER = ["0", "0", "4294967295"]
 

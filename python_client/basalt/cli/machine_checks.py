@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..wording import counted, size
-from .machine import Machine
+from .machine import UIO, VFIO, Machine
 from .values import MIB
 
 HUGEPAGES = "sys/kernel/mm/hugepages/hugepages-2048kB"
 RDMA_DEVICES = "sys/class/infiniband/*"
-VFIO, UIO = "vfio-pci", "uio_pci_generic"
 REACTOR_BUFFER_BYTES = 256 * MIB  # basaltd's default
 # The least value of each setting's last number, and what a lower one costs.
 TCP_FLOORS = {
