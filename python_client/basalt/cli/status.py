@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .. import access, iscsi_access, types
+from .. import access, disks, iscsi_access, types
 from ..wording import counted, size
 from . import queries, status_of_access, status_of_iscsi, status_of_stores, status_of_vhost
 from .display import endpoint, place
@@ -61,8 +61,8 @@ def run(session: Session, words: list[str]) -> None:
     homes |= {("vhost_scsi", each["ctrlr"]) for each in vhost}
     gaps = _gaps(state["missing"], homes)
     served = {each["bdev_name"] for one in subsystems for each in one.get("namespaces", [])}
-    served |= {each["bdev_name"] for one in iscsi.targets for each in one["luns"]}
-    served |= {each.bdev for one in vhost for each in status_of_vhost.disks(one)}
+    served |= {each.bdev for one in iscsi.targets for each in disks.of_iscsi(one)}
+    served |= {each.bdev for one in vhost for each in disks.of_vhost(one)}
     guards = _guards(session, subsystems, traffic, nvmf_config, keys)
     alarms = [*status_of_access.alarms(keys), *status_of_stores.alarms(work)]
     path_keys = access.path_keys(config + nvmf_config)

@@ -1,20 +1,14 @@
 """What status says of the disks of a SCSI target, over iSCSI and vhost alike."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from .. import types
+from ..disks import Disk
 from . import status_of_access
 from .tree import Node
 
 # The missing settings, by the kind and name of what they are a part of, or else under None.
 Gaps = dict[tuple[str, str] | None, list[types.MissingSetting]]
-
-
-class Disk(NamedTuple):
-    number: int
-    bdev: str
-    reservations: types.ScsiReservations | None
 
 
 def nodes(

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import types
+from .. import disks, types
 from ..iscsi_access import Iscsi, sessions
 from ..wording import some
 from . import status_of_disks
-from .status_of_disks import Disk, Gaps
+from .status_of_disks import Gaps
 from .tree import Node
 
 
@@ -16,8 +16,7 @@ def trees(iscsi: Iscsi, devices: Mapping[str, str], gaps: Gaps) -> Iterator[Node
     listening = {group["tag"] for group in iscsi.portal_groups}
     with_users = {group["tag"] for group in iscsi.auth_groups if group["secrets"]}
     for target in iscsi.targets:
-        name = target["name"]
-        luns = [Disk(e["lun_id"], e["bdev_name"], e.get("reservations")) for e in target["luns"]]
+        name, luns = target["name"], disks.of_iscsi(target)
         parts = [
             *status_of_disks.nodes("LUN", luns, devices, gaps["iscsi_target", name]),
             *(_map(each, listening) for each in target["pg_ig_maps"]),

@@ -2,22 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from .. import access, types
+from .. import access, disks, types
 from ..wording import counted
 from . import status_of_disks
-from .status_of_disks import Disk, Gaps
+from .status_of_disks import Gaps
 from .tree import Node
-
-
-def disks(controller: types.VhostController) -> list[Disk]:
-    backend = controller["backend_specific"]
-    if "block" in backend:
-        return [Disk(0, backend["block"]["bdev"], None)] if "bdev" in backend["block"] else []
-    return [
-        Disk(target["scsi_dev_num"], lun["bdev_name"], lun.get("reservations"))
-        for target in backend.get("scsi", [])
-        for lun in target["luns"]
-    ]
 
 
 def trees(
@@ -32,7 +21,7 @@ def trees(
         if call["method"] == "vhost_start_scsi_controller"
     }
     for controller in controllers:
-        name, place, served = controller["ctrlr"], controller["socket"], disks(controller)
+        name, place, served = controller["ctrlr"], controller["socket"], disks.of_vhost(controller)
         if block := controller["backend_specific"].get("block"):
             kind = "vhost-user-blk, read-only" if block["readonly"] else "vhost-user-blk"
             texts = [devices.get(each.bdev, each.bdev) for each in served]

@@ -45,9 +45,9 @@ def declared_settings(entries: Iterable[Entry], actual: Snapshot, *, resets: boo
         if isinstance(KINDS[method], bdevs.Bdev) and "uuid" in values
     }
     made = [setting_of(statement, names) for statement in making]
-    _number_namespaces([each for each in made if each.kind is target.NAMESPACE], made, actual)
-    _number_disks(iscsi.LUN, "name", "lun_id", made, actual)
-    _number_disks(vhost.TARGET, "ctrlr", "scsi_target_num", made, actual)
+    _number_disks(target.NAMESPACE, "nqn", "nsid", 1, made, actual)
+    _number_disks(iscsi.LUN, "name", "lun_id", 0, made, actual)
+    _number_disks(vhost.TARGET, "ctrlr", "scsi_target_num", 0, made, actual)
     settings = fold(made, filter(amends, statements))
     for setting in settings.values():
         setting.tacit = setting.kind.is_void(setting.values)
@@ -96,50 +96,29 @@ def _count_parts(parts: Setting, actual: Snapshot) -> None:
             values["split_count"] = old.values["split_count"]
 
 
-def _number_namespaces(declared: list[Setting], made: list[Setting], actual: Snapshot) -> None:
-    """A bdev keeps the ID that it has. Others take the lowest that no host can have seen."""
-    given: dict[str, set[int]] = defaultdict(set)
-    present: dict[str, dict[str, int]] = defaultdict(dict)
-    limits = {}
-    for setting in (*actual.settings.values(), *made):
-        if setting.kind is target.SUBSYSTEM and "max_namespaces" in setting.values:
-            limits[setting.values["nqn"]] = setting.values["max_namespaces"]
-    for setting in actual.settings.values():
-        if setting.kind is target.NAMESPACE:
-            present[setting.values["nqn"]][setting.values["bdev_name"]] = setting.values["nsid"]
-    unnumbered = defaultdict(list)
-    for values in (setting.values for setting in declared):
-        if "nsid" in values:
-            given[values["nqn"]].add(values["nsid"])
-        else:
-            unnumbered[values["nqn"]].append(values)
-    for nqn, namespaces in unnumbered.items():
-        limit = limits.get(nqn, target.DEFAULT_NAMESPACES)
-        unused = sorted(set(range(1, limit + 1)) - given[nqn] - set(present[nqn].values()))
-        # Past the limit, the plan is refused with the reason.
-        free = itertools.chain(unused, itertools.count(limit + 1))
-        for values in namespaces:
-            nsid = present[nqn].pop(values["bdev_name"], None)
-            values["nsid"] = next(free) if nsid is None or nsid in given[nqn] else nsid
-
-
 def _number_disks(
-    kind: Kind, home: str, number: str, made: list[Setting], actual: Snapshot
+    kind: Kind, home: str, number: str, lowest: int, made: list[Setting], actual: Snapshot
 ) -> None:
-    """As namespaces are, but from 0, and -1 stands for none. home and number name two values."""
-    given: dict[str, set[int]] = defaultdict(set)
+    """A bdev keeps the number that it has. Others take the lowest that no host can have seen.
+
+    home and number name two values. Past its home's limit, the review refuses a disk.
+    """
     present: dict[str, dict[str, int]] = defaultdict(dict)
-    declared = [each.values for each in made if each.kind is kind]
     for values in (each.values for each in actual.settings.values() if each.kind is kind):
         present[values[home]][values["bdev_name"]] = values[number]
-    for values in declared:
-        given[values[home]].add(values.setdefault(number, -1))
-    for values in (each for each in declared if each[number] < 0):
-        taken, there = given[values[home]], present[values[home]]
-        free = (each for each in itertools.count() if each not in there.values())
-        choices = itertools.chain([there.get(values["bdev_name"], -1)], free)
-        values[number] = next(each for each in choices if each not in taken)
-        taken.add(values[number])
+    given: dict[str, set[int]] = defaultdict(set)
+    unnumbered = defaultdict(list)
+    for values in (each.values for each in made if each.kind is kind):
+        if values.get(number, -1) >= lowest:
+            given[values[home]].add(values[number])
+        else:
+            unnumbered[values[home]].append(values)
+    for place, disks in unnumbered.items():
+        taken = given[place].union(present[place].values())
+        free = itertools.filterfalse(taken.__contains__, itertools.count(lowest))
+        for values in disks:
+            former = present[place].pop(values["bdev_name"], None)
+            values[number] = next(free) if former is None or former in given[place] else former
 
 
 def _spread_policies(settings: Settings, actual: Snapshot, resets: bool) -> None:

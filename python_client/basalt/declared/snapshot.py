@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from .. import disks
 from ..errors import RpcError
 from .calls import Daemon, call, described_values
 from .errors import ConfigError
@@ -127,10 +128,8 @@ class Snapshot:
 
     def _vhost_reservations(self, name: str, number: int) -> "ScsiReservations | None":
         controller = self.vhost_controllers.get(name)
-        for each in controller["backend_specific"].get("scsi", []) if controller else ():
-            if each["scsi_dev_num"] == number:
-                return each["luns"][0].get("reservations")
-        return None
+        served = disks.of_vhost(controller) if controller else []
+        return next((each.reservations for each in served if each.number == number), None)
 
     @functools.cached_property
     def _lun_reservations(self) -> "dict[str, ScsiReservations | None]":

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.core import Metric
 
-from .. import iscsi_access, types
+from .. import disks, iscsi_access, types
 from .families import Labels, counter, gauge
 
 
@@ -117,11 +117,9 @@ def _controllers(controllers: list[types.VhostController]) -> Iterator[Metric]:
 
 
 def _disks(controller: types.VhostController) -> Iterator[Labels]:
-    name, backend = controller["ctrlr"], controller["backend_specific"]
-    if "block" in backend and "bdev" in backend["block"]:
-        yield [name, "", backend["block"]["bdev"]]
-    for target in backend.get("scsi", []):
-        yield from ([name, str(target["scsi_dev_num"]), lun["bdev_name"]] for lun in target["luns"])
+    is_block = "block" in controller["backend_specific"]
+    for disk in disks.of_vhost(controller):
+        yield [controller["ctrlr"], "" if is_block else str(disk.number), disk.bdev]
 
 
 SOURCES: list[tuple[Callable[..., Iterator[Metric]], list[str]]] = [

@@ -7,19 +7,13 @@ from ..calls import Call, Values, call, checked_items
 from ..errors import ConfigError
 from ..parameter import Parameter
 from ..setting import Kind, Setting
-from . import chap
+from . import chap, scsi
 from .options import Options
 
 MOST_PORTALS = 64
 MOST_LUNS = 256
 USUAL_COMMANDS, MOST_COMMANDS = 64, 1024
 PORTAL = {"host": Parameter("string", required=True), "port": Parameter("port", required=True)}
-REGISTRANT = {
-    "initiator_port": Parameter("string", required=True),
-    "target_port": Parameter("integer", required=True, range=(0, 65535)),
-    "key": Parameter("string", required=True),
-    "holder": Parameter("bool", required=True),
-}
 
 
 class TargetOptions(Options):
@@ -153,26 +147,14 @@ class Part(Kind):
         return [TARGET.key(values), *super().needs(values)]
 
 
-class Lun(Part):
-    def tidy(self, values: Values) -> None:
-        super().tidy(values)
-        tidy_reservations(values)
-
+class Lun(scsi.Disk, Part):
     def defaults(self, values: Values) -> Values:
         return {}
-
-    def claims(self, values: Values) -> Iterable[str]:
-        return [f"bdev {values['bdev_name']}"]
 
     def objection(self, values: Values, world: Mapping[str, Setting]) -> str | None:
         if values["lun_id"] < MOST_LUNS:
             return None
         return f"a target has at most {MOST_LUNS} LUNs; declare another"
-
-
-def tidy_reservations(values: Values) -> None:
-    if table := values.get("reservations"):
-        table["registrants"] = checked_items(REGISTRANT, table["registrants"], "registrants")
 
 
 class Map(Part):
@@ -226,16 +208,7 @@ MEMBER = Member(
     "iscsi_initiator_group_add_initiators", "", "iscsi_initiator_group_remove_initiators"
 )
 TARGET = Target("iscsi_create_target_node", "", "iscsi_delete_target_node", incidental=("name",))
-LUN = Lun(
-    "iscsi_target_node_add_lun",
-    "LUN {lun_id} of {name}",
-    "iscsi_target_node_remove_lun",
-    subject=("bdev_name",),
-    incidental=("bdev_uuid", "reservations"),
-    reference="bdev_name",
-    keeps_place=True,
-    reservable=True,
-)
+LUN = Lun("iscsi_target_node_add_lun", "LUN {lun_id} of {name}", "iscsi_target_node_remove_lun")
 MAP = Map(
     "iscsi_target_node_add_pg_ig_maps",
     "map {pg_tag}:{ig_tag} of {name}",

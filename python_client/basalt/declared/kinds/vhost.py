@@ -7,7 +7,7 @@ from .. import spelling
 from ..calls import Call, Values
 from ..errors import ConfigError
 from ..setting import Kind, Setting
-from .iscsi import tidy_reservations
+from . import scsi
 
 TITLE = "vhost controller {ctrlr}"
 TRANSPORT = "vhost_user_blk"
@@ -71,14 +71,11 @@ class ScsiPart(Part):
         return f"that is a block controller; remove this, or declare it with {SCSI.method}"
 
 
-class Target(ScsiPart):
+class Target(scsi.Disk, ScsiPart):
     def tidy(self, values: Values) -> None:
         if not -1 <= values["scsi_target_num"] < MOST_TARGETS:
             raise ConfigError(f"scsi_target_num must be from 0 to {MOST_TARGETS - 1}, or -1")
-        tidy_reservations(values)
-
-    def claims(self, values: Values) -> Iterable[str]:
-        return [f"bdev {values['bdev_name']}"]
+        super().tidy(values)
 
     def objection(self, values: Values, world: Mapping[str, Setting]) -> str | None:
         if values["scsi_target_num"] >= MOST_TARGETS:
@@ -128,11 +125,6 @@ TARGET = Target(
     "vhost_scsi_controller_add_target",
     "SCSI target {scsi_target_num} of " + TITLE,
     "vhost_scsi_controller_remove_target",
-    subject=("bdev_name",),
-    incidental=("bdev_uuid", "reservations"),
-    reference="bdev_name",
-    keeps_place=True,
-    reservable=True,
 )
 COALESCING = Coalescing(
     "vhost_controller_set_coalescing",
