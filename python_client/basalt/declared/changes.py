@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..keys import CHAP_SECRETS
 from .calls import Call, Values
 from .kinds import bdevs, vhost, volumes
+from .scope import Scope
 from .setting import Setting
 
 
@@ -82,6 +83,13 @@ class Plan:
     def later_steps(self) -> list[Change]:
         """What is left once those marked first are made, and the usual removals."""
         return [each for each in self.changes if (each.new and not each.first) or each.last]
+
+    def disturb(self, scope: Scope, *, note: str, refusal: str) -> None:
+        """For a change that takes from a host what it uses. The refusal ends with a cure."""
+        if scope.disturbs:
+            self.notes.append(note)
+        else:
+            self.refusals.append(f"{refusal}, or give {scope.consent}")
 
 
 def shown_values(setting: Setting) -> list[str]:

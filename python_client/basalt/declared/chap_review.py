@@ -8,7 +8,7 @@ from .admission import target_of
 from .calls import Values
 from .changes import Action, Plan
 from .kinds import chap, iscsi
-from .protection import against_orphaning
+from .protection import weigh_orphans
 from .scope import Scope
 from .setting import Setting, Settings
 from .snapshot import Snapshot
@@ -64,12 +64,8 @@ def _check_groups(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -
             group = chap.GROUP.key({"tag": demands.get("chap_group", 0)})
             if group not in after and (group in actual.settings or setting in made):
                 orphans[group].append(setting.key)
-    for group, names in orphans.items():
-        who = some(names)
-        if obstacle := against_orphaning(actual.settings.get(group), who, scope):
-            plan.obstacles.append(obstacle)
-        else:
-            plan.notes.append(f"without {group}, no one can pass the CHAP required by {who}")
+    note = "without {key}, no one can pass the CHAP required by {who}"
+    weigh_orphans(plan, actual, scope, orphans, note)
 
 
 def _lingering(plan: Plan, actual: Snapshot, after: Settings) -> Iterator[str]:

@@ -21,12 +21,12 @@ def check(plan: Plan, actual: Snapshot, scope: Scope) -> None:
                 f"{old.key} must be removed for this, and {who} is attached to it; "
                 "stop that guest, or unplug its device"
             )
-        elif old.kind is not vhost.TARGET or old.missing or vhost.SCSI.key(old.values) in removed:
-            continue
-        elif scope.disturbs:
-            plan.notes.append(f"removing {old.key} takes a disk from the guest in {who}")
-        else:
-            plan.refusals.append(
-                f"{old.key} must be removed for this, which would take a disk from the guest in "
-                f"{who}; stop that first, or give {scope.consent}"
+        elif old.kind is vhost.TARGET and not (
+            old.missing or vhost.SCSI.key(old.values) in removed
+        ):
+            plan.disturb(
+                scope,
+                note=f"removing {old.key} takes a disk from the guest in {who}",
+                refusal=f"{old.key} must be removed for this, which would take a disk from the "
+                f"guest in {who}; stop that first",
             )

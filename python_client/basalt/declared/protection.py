@@ -67,24 +67,27 @@ def _check_orphans(
         for key in dict.fromkeys(keys.used_by(user.values)):
             if key not in after:
                 orphans.setdefault(key, []).append(user.key)
+    note = "without {key} in the keyring, {who} can make no new connection"
+    weigh_orphans(plan, actual, scope, orphans, note)
+
+
+def weigh_orphans(
+    plan: Plan, actual: Snapshot, scope: Scope, orphans: dict[str, list[str]], note: str
+) -> None:
+    """orphans has, for each key or group that will not be there, the settings that name it."""
     for key, names in orphans.items():
-        who = some(names)
-        if obstacle := against_orphaning(actual.settings.get(key), who, scope):
-            plan.obstacles.append(obstacle)
+        old, who = actual.settings.get(key), some(names)
+        if old and not scope.deletes(old):
+            plan.obstacles.append(
+                f"{key} is not declared, and so would be pruned, but is named by {who}; "
+                "declare it too"
+            )
+        elif old and not scope.disturbs:
+            plan.obstacles.append(
+                f"{key} is in use by {who}; change that first, or give {scope.consent}"
+            )
         else:
-            plan.notes.append(f"without {key} in the keyring, {who} can make no new connection")
-
-
-def against_orphaning(old: Setting | None, who: str, scope: Scope) -> str | None:
-    """Why a key or a group, which is there now, may not go while others name it."""
-    if old and not scope.deletes(old):
-        return (
-            f"{old.key} is not declared, and so would be pruned, but is named by {who}; "
-            "declare it too"
-        )
-    if old and not scope.disturbs:
-        return f"{old.key} is in use by {who}; change that first, or give {scope.consent}"
-    return None
+            plan.notes.append(note.format(key=key, who=who))
 
 
 def _check_reservations(plan: Plan, actual: Snapshot, change: Change, scope: Scope) -> None:

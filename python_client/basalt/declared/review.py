@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
     """Adds to the plan's refusals, obstacles and notes."""
-    review = _Review(plan, actual, after, scope)
+    review = _Review(plan, actual, after)
     for change in plan.additions:
         if problem := review.irreplaceable(change):
             plan.refusals.append(change.setting.explain(problem))
@@ -30,7 +30,13 @@ def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
             plan.obstacles.append(change.setting.explain(problem))
     plan.obstacles += review.rivalries()
     plan.obstacles += review.shortages()
-    (plan.notes if scope.disturbs else plan.refusals).extend(review.disturbances())
+    for what, who in review.disturbances():
+        plan.disturb(
+            scope,
+            note=f"removing {what} cuts off {who}",
+            refusal=f"{what} must be removed for this, which would cut off {who}; "
+            "disconnect them first",
+        )
     plan.notes += review.lingering_hosts()
     if review.expected:
         plan.notes.append(
@@ -53,8 +59,8 @@ def _is_named(provider: Setting, need: str) -> bool:
 
 
 class _Review:
-    def __init__(self, plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
-        self._plan, self._actual, self._after, self._scope = plan, actual, after, scope
+    def __init__(self, plan: Plan, actual: Snapshot, after: Graph) -> None:
+        self._plan, self._actual, self._after = plan, actual, after
         self._before = Graph(actual.settings)
         self._made = {change.setting for change in plan.additions}
         self._makes_bdevs = any(
@@ -233,7 +239,8 @@ class _Review:
                         f"{claim} is taken by {owner.key}; it can have only one user, so remove one"
                     )
 
-    def disturbances(self) -> Iterator[str]:
+    def disturbances(self) -> Iterator[tuple[str, str]]:
+        """For each subsystem, what goes, and the connected hosts that use it."""
         losses: dict[str, list[Setting]] = defaultdict(list)
         hosts: dict[str, set[str]] = defaultdict(set)
         for old in (change.old for change in self._plan.removals):
@@ -245,14 +252,7 @@ class _Review:
         for nqn, lost in losses.items():
             first = min(reversed(lost), key=lambda setting: RANKS[setting.kind])
             what = first.key + (f" and {len(lost) - 1} more" if lost[1:] else "")
-            who = some(sorted(hosts[nqn]))
-            if self._scope.disturbs:
-                yield f"removing {what} cuts off {who}"
-            else:
-                yield (
-                    f"{what} must be removed for this, which would cut off {who}; "
-                    f"disconnect them first, or give {self._scope.consent}"
-                )
+            yield what, some(sorted(hosts[nqn]))
 
     def _serves(self, old: Setting, queue: "Qpair") -> bool:
         if old.kind is target.NAMESPACE and old.values.get("no_auto_visible"):

@@ -48,13 +48,12 @@ def consider(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -> Non
         deed = f"a bar that holds for a moment at {target_of(session)}"
         victims[deed].add(session["initiator_name"])
     for deed, names in victims.items():
-        if scope.disturbs:
-            plan.notes.append(f"{deed} cuts off {some(sorted(names))}")
-        else:
-            plan.refusals.append(
-                f"{deed} would cut off {some(sorted(names))}; "
-                f"log them out first, or give {scope.consent}"
-            )
+        who = some(sorted(names))
+        plan.disturb(
+            scope,
+            note=f"{deed} cuts off {who}",
+            refusal=f"{deed} would cut off {who}; log them out first",
+        )
 
 
 def _arrange(
