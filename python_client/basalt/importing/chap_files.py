@@ -1,24 +1,19 @@
 """Moves the CHAP secrets that SPDK saves in the clear to files, which the configuration names."""
 
-import itertools
 import posixpath
-import re
 
 from ..declared.calls import Values, checked_values
 from ..declared.kinds import chap
 from ..keys import CHAP_SECRETS
-from .draft import Draft
+from .draft import Draft, file_stem, free_name
 
 
 def move_out(draft: Draft, tag: object, user: Values, folder: str) -> None:
     """Changes the user's values. Raises ConfigError if the daemon would refuse them."""
     chap.USER.tidy(checked := checked_values(chap.USER.method, user | {"tag": tag}))
-    stem = (
-        f"chap-{checked['tag']}-" + re.sub(r"[^\w.-]", "_", checked["user"], flags=re.ASCII)[:200]
-    )
-    stems = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-    stem = next(
-        s for s in stems if all(f"{s}.{name}" not in draft.secrets for name in CHAP_SECRETS)
+    stem = free_name(
+        f"chap-{checked['tag']}-{file_stem(checked['user'])}",
+        lambda each: any(f"{each}.{name}" in draft.secrets for name in CHAP_SECRETS),
     )
     for name in CHAP_SECRETS:
         if user.pop(name, None):

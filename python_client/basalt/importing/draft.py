@@ -1,5 +1,8 @@
 """The configuration that an import builds. It takes only calls that the daemon would."""
 
+import itertools
+import re
+from collections.abc import Callable
 from typing import Any
 
 from ..declared.calls import Values, call, checked_values
@@ -90,6 +93,16 @@ class Draft:
         name = "accel" if KINDS.get(method) in accel.KINDS else method.partition("_")[0]
         section = self._sections.setdefault(name, [])
         section.append(call(method, values)._asdict())
+
+
+def free_name(stem: str, is_taken: Callable[[str], bool]) -> str:
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    return next(itertools.filterfalse(is_taken, names))
+
+
+def file_stem(name: str) -> str:
+    """Of the file for a host's or a user's secret."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:200]
 
 
 def room_for(numbers: list[int]) -> int:

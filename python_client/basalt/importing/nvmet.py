@@ -1,6 +1,5 @@
 """Converts what nvmetcli saves of the kernel's target."""
 
-import itertools
 import posixpath
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from ..declared import spelling
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
 from ..declared.kinds import target
-from .draft import MOST_NAMESPACES, Draft, address, room_for
+from .draft import MOST_NAMESPACES, Draft, address, free_name, room_for
 from .nvmet_file import Node
 from .nvmet_keys import HostKeys
 
@@ -227,9 +226,9 @@ class _Converter:
 
     def _add_bdev(self, node: Node, what: str) -> str | None:
         path = node.text("device.path", None)
-        stem = posixpath.basename(path)[:200]
-        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-        name = next(name for name in names if not self.draft.has(f"bdev {name}"))
+        name = free_name(
+            posixpath.basename(path)[:200], lambda each: self.draft.has(f"bdev {each}")
+        )
         values: Values = {"name": name, "filename": path}
         if not path.startswith("/dev/") or path.startswith("/dev/shm/"):
             values["block_size"] = FILE_BLOCK_SIZE

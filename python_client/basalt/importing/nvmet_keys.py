@@ -1,12 +1,11 @@
 """Turns the keys of the kernel target's hosts into key files, which the configuration names."""
 
-import itertools
 import posixpath
 import re
 
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
-from .draft import Draft
+from .draft import Draft, file_stem, free_name
 from .nvmet_file import Node
 
 DHCHAP_SECRET = re.compile(r"DHHC-1:0[0-3]:[A-Za-z0-9+/=]+:")
@@ -76,9 +75,7 @@ class HostKeys:
 
     def _stem(self, host: str) -> str:
         if host not in self._stems:
-            stem = re.sub(r"[^\w.-]", "_", host, flags=re.ASCII)[:200]
-            stems = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-            self._stems[host] = next(each for each in stems if each not in self._taken)
+            self._stems[host] = free_name(file_stem(host), self._taken.__contains__)
             self._taken.add(self._stems[host])
         return self._stems[host]
 

@@ -6,7 +6,7 @@ import re
 from ..declared import spelling
 from ..declared.calls import Values
 from ..declared.errors import ConfigError
-from . import ini_file, key_files, spdk_ini_bdevs, spdk_ini_iscsi, spdk_ini_vhost
+from . import ini_file, spdk_ini_bdevs, spdk_ini_iscsi, spdk_ini_vhost
 from .draft import MOST_NAMESPACES, Draft, address, room_for
 from .ini_file import Line, Section
 
@@ -27,7 +27,7 @@ KNOWN = re.compile(
 SPDK_MODEL = "SPDK bdev Controller"
 
 
-def convert(name: str, text: str, key_folder: str = key_files.USUAL_FOLDER) -> Draft:
+def convert(name: str, text: str, key_folder: str) -> Draft:
     draft, sections = Draft(), ini_file.read(name, text)
 
     def named(pattern: str) -> list[Section]:

@@ -10,7 +10,7 @@ from ..declared.errors import ConfigError, located
 from ..declared.kinds import ceph, chap, iscsi, vhost
 from ..declared.signatures import METHODS
 from ..keys import SECRET
-from . import chap_files, key_files, spdk_ini_vhost
+from . import chap_files, spdk_ini_vhost
 from .draft import Draft
 from .spdk_ini_iscsi import NEW_IDENTIFIERS
 
@@ -22,7 +22,7 @@ def is_saved_config(document: object) -> bool:
     )
 
 
-def convert(name: str, document: Any, key_folder: str = key_files.USUAL_FOLDER) -> Draft:
+def convert(name: str, document: Any, key_folder: str) -> Draft:
     entries = entries_of(name, document)
     if SECRET.search(json.dumps(document)):
         raise ConfigError(
