@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .. import older
 from ..connection import Params
 from ..errors import BasaltError, RpcError
 from .output import print_request
@@ -17,11 +18,11 @@ def _calls(queries: Sequence[Query]) -> list[tuple[str, Params]]:
 
 def ask(session: Session, queries: Sequence[Query]) -> list[Any]:
     results = session.batch(_calls(queries))
-    for result in results:
-        if isinstance(result, RpcError):
-            # In one line: the user made no such request, and need not see it.
-            raise BasaltError(result.message)
-    return results
+    try:
+        return [older.stand_in(each) if isinstance(each, RpcError) else each for each in results]
+    except RpcError as error:
+        # In one line: the user made no such request, and need not see it.
+        raise BasaltError(error.message) from None
 
 
 def ask_each(session: Session, method: str, nqns: Sequence[str]) -> dict[str, Any]:

@@ -30,9 +30,10 @@ QUERIES: list[queries.Query] = [
     "bdev_lvol_get_lvols",
     "bdev_lvol_get_status",
     "vhost_get_controllers",
-    ("framework_get_config", {"name": "vhost_scsi"}),
     *iscsi_access.QUERIES,
 ]
+# Asked only where there is a controller, since an older daemon has no such section.
+VHOST_CONFIG: queries.Query = ("framework_get_config", {"name": "vhost_scsi"})
 
 
 class Guards(NamedTuple):
@@ -52,9 +53,9 @@ def run(session: Session, words: list[str]) -> None:
         return
     answers = iter(queries.ask(session, QUERIES))
     version, state, subsystems, traffic, bdevs, controllers = islice(answers, 6)
-    config, nvmf_config, keys, stores, volumes, work = islice(answers, 6)
-    vhost, vhost_config = islice(answers, 2)
+    config, nvmf_config, keys, stores, volumes, work, vhost = islice(answers, 7)
     iscsi = iscsi_access.Iscsi(*answers)
+    vhost_config = queries.ask(session, [VHOST_CONFIG])[0] if vhost else []
     devices = {bdev["name"]: _device(bdev) for bdev in bdevs}
     homes = {("subsystem", each["nqn"]) for each in subsystems}
     homes |= {("iscsi_target", each["name"]) for each in iscsi.targets}

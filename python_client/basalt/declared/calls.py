@@ -6,7 +6,9 @@ Values leave out the objects that only group them, so namespace.nsid is "nsid".
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
+from .. import older
 from ..connection import Params
+from ..errors import RpcError
 from ..keys import ROLES
 from ..wording import hint
 from .errors import ConfigError
@@ -24,6 +26,14 @@ MAY_BE_EMPTY = {"alias_name"}
 
 class Daemon(Protocol):
     def call(self, method: str, params: Params = None) -> Any: ...
+
+
+def query(daemon: Daemon, method: str) -> Any:
+    """Of a part that an older daemon may lack."""
+    try:
+        return daemon.call(method)
+    except RpcError as error:
+        return older.stand_in(error)
 
 
 class Call(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .calls import Daemon
+from .calls import Daemon, query
 from .kinds.volumes import STORE, VOLUME
 from .setting import Setting, Settings
 
@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 class Holdings:
     def __init__(self, daemon: Daemon) -> None:
-        stores: list[Lvstore] = daemon.call("bdev_lvol_get_lvstores")
-        volumes: list[Lvol] = daemon.call("bdev_lvol_get_lvols")
-        faults: list[LvolFault] = daemon.call("bdev_lvol_get_status")["faults"]
+        stores: list[Lvstore] = query(daemon, "bdev_lvol_get_lvstores")
+        volumes: list[Lvol] = query(daemon, "bdev_lvol_get_lvols")
+        faults: list[LvolFault] = query(daemon, "bdev_lvol_get_status")["faults"]
         self.stores = {store["name"]: store for store in stores}
         self.aliases = {volume["uuid"]: volume["alias"] for volume in volumes}
         # Why a bdev's store is not loaded.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .. import disks
 from ..errors import RpcError
-from .calls import Daemon, call, described_values
+from .calls import Daemon, call, described_values, query
 from .errors import ConfigError
 from .folding import Statement, amends, fold, setting_of
 from .holdings import Holdings
@@ -44,8 +44,7 @@ class Snapshot:
         self._queues: dict[str, list[Qpair]] = {}
         self._reservations: dict[str, dict[int, Reservations | None]] = {}
         self._secrets: dict[str, Comparison] = {}
-        methods = daemon.call("rpc_get_methods", {"current": True})
-        if "framework_get_config" not in methods:
+        if "framework_get_config" not in daemon.call("rpc_get_methods", {"current": True}):
             raise ConfigError("the daemon is waiting to be started; call framework_start_init")
         self.holdings = Holdings(daemon)
         # Every bdev that is there now, whatever made it. A volume goes by its alias.
@@ -56,11 +55,9 @@ class Snapshot:
         self.uuids = {name: bdev["uuid"] for name, bdev in self.bdevs.items()}
         self.names = {uuid: name for name, uuid in self.uuids.items()}
         # With those that are removed, or missing, and still named.
-        self.keys: dict[str, Key] = {key["name"]: key for key in daemon.call("keyring_get_keys")}
-        # The daemon may be older than this client, until it has been upgraded.
-        listed = daemon.call("vhost_get_controllers") if "vhost_get_controllers" in methods else []
+        self.keys: dict[str, Key] = {key["name"]: key for key in query(daemon, "keyring_get_keys")}
         self.vhost_controllers: dict[str, VhostController] = {
-            each["ctrlr"]: each for each in listed
+            each["ctrlr"]: each for each in query(daemon, "vhost_get_controllers")
         }
         statements = list(self._statements())
         self.settings = fold(

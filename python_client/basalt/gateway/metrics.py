@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from .. import access, types
+from .. import access, older, types
 from ..connection import Connection, Params
 from ..errors import BasaltError, RpcError
 from . import scsi_metrics
@@ -32,13 +32,14 @@ def scrape(connect: Callable[[], Connection], log: Callable[[str], None]) -> byt
             results = daemon.batch(QUERIES.items(), return_errors=True)
             # A daemon under --wait-for-rpc refuses most of the queries.
             answers = _successes(QUERIES, results)
+            is_up = all(older.is_lacking(each) for each in results if isinstance(each, RpcError))
             if TRAFFIC in answers:
                 answers[QUEUES] = _queues(daemon, answers[TRAFFIC])
     except BasaltError as error:
         log(f"no metrics: {error}")
-        answers = {}
+        answers, is_up = {}, False
     registry = CollectorRegistry()
-    registry.register(Scrape(answers))
+    registry.register(Scrape(answers, is_up))
     return generate_latest(registry)
 
 
@@ -50,17 +51,18 @@ def _successes(names: Iterable[str], results: list[Any]) -> dict[str, Any]:
 def _queues(daemon: Connection, stats: types.HostStats) -> dict[str, list[types.Qpair]]:
     nqns = [subsystem["nqn"] for subsystem in stats["subsystems"] if subsystem["hosts"]]
     calls = [(QUEUES, {"nqn": nqn}) for nqn in nqns]
-    return _successes(nqns, daemon.batch(calls, return_errors=True) if calls else [])
+    return _successes(nqns, daemon.batch(calls, return_errors=True))
 
 
 class Scrape(Collector):
-    def __init__(self, answers: dict[str, Any]) -> None:
-        self._answers = answers
+    def __init__(self, answers: dict[str, Any], is_up: bool) -> None:
+        self._answers, self._is_up = answers, is_up
 
     def collect(self) -> Iterator[Metric]:
         answers = self._answers
-        is_up = answers.keys() >= QUERIES.keys()
-        yield gauge("up", "Whether the daemon answered every query.", [], [([], is_up)])
+        yield gauge(
+            "up", "Whether the daemon answered every query that it knows.", [], [([], self._is_up)]
+        )
         for convert, methods in SOURCES:
             if all(method in answers for method in methods):
                 yield from convert(*(answers[method] for method in methods))

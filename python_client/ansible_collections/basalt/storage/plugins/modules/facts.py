@@ -9,6 +9,7 @@ module: facts
 short_description: Gather facts about the Basalt daemon
 description:
   - Sets the fact C(basalt). It changes nothing.
+  - A part that an older daemon lacks, such as C(iscsi), is left out.
 extends_documentation_fragment: basalt.storage.connection
 """
 
@@ -71,35 +72,47 @@ ansible_facts:
 """
 
 
+QUERIES = {
+    "bdevs": "bdev_get_bdevs",
+    "stores": "bdev_lvol_get_lvstores",
+    "volumes": "bdev_lvol_get_lvols",
+    "store_status": "bdev_lvol_get_status",
+    "controllers": "bdev_nvme_get_controllers",
+    "keyring": "keyring_get_keys",
+    "transports": "nvmf_get_transports",
+    "vhost_controllers": "vhost_get_controllers",
+    "state": "state_get_status",
+}
+ISCSI_QUERIES = {
+    "options": "iscsi_get_options",
+    "targets": "iscsi_get_target_nodes",
+    "portal_groups": "iscsi_get_portal_groups",
+    "initiator_groups": "iscsi_get_initiator_groups",
+    "auth_groups": "iscsi_get_auth_groups",
+    "connections": "iscsi_get_connections",
+}
+
+
 def gather(daemon: Any) -> dict[str, Any]:
+    known = daemon.rpc_get_methods()
+
+    def answers(queries: dict[str, str]) -> dict[str, Any]:
+        return {name: daemon.call(method) for name, method in queries.items() if method in known}
+
     connected = {
         subsystem["nqn"]: sorted(host["nqn"] for host in subsystem["hosts"])
         for subsystem in daemon.nvmf_get_host_stats()["subsystems"]
     }
     sections = [section["subsystem"] for section in daemon.framework_get_subsystems()]
+    iscsi = answers(ISCSI_QUERIES)
     return {
         "version": daemon.spdk_get_version()["version"],
-        "bdevs": daemon.bdev_get_bdevs(),
-        "stores": daemon.bdev_lvol_get_lvstores(),
-        "volumes": daemon.bdev_lvol_get_lvols(),
-        "store_status": daemon.bdev_lvol_get_status(),
-        "controllers": daemon.bdev_nvme_get_controllers(),
-        "keyring": daemon.keyring_get_keys(),
-        "transports": daemon.nvmf_get_transports(),
+        **answers(QUERIES),
         "subsystems": [
             {**subsystem, "connected_hosts": connected.get(subsystem["nqn"], [])}
             for subsystem in daemon.nvmf_get_subsystems()
         ],
-        "iscsi": {
-            "options": daemon.iscsi_get_options(),
-            "targets": daemon.iscsi_get_target_nodes(),
-            "portal_groups": daemon.iscsi_get_portal_groups(),
-            "initiator_groups": daemon.iscsi_get_initiator_groups(),
-            "auth_groups": daemon.iscsi_get_auth_groups(),
-            "connections": daemon.iscsi_get_connections(),
-        },
-        "vhost_controllers": daemon.vhost_get_controllers(),
-        "state": daemon.state_get_status(),
+        **({"iscsi": iscsi} if iscsi else {}),
         "config": {
             "subsystems": [
                 {"subsystem": name, "config": daemon.framework_get_config(name=name)}
