@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 from client_support import METHODS, REPOSITORY, dry_run_requests
@@ -169,7 +168,7 @@ def test_absent_daemon_is_one_line(cli, folder):
 
 
 def test_timeout_option(cli, mock):
-    mock.results["framework_wait_init"] = lambda _: time.sleep(0.3)
+    mock.respond = lambda stream, message: None
     status, _, err = cli("-t 0.05 framework_wait_init")
     assert status == 1 and "within 0.05 s" in err
 

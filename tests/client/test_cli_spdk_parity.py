@@ -73,6 +73,8 @@ LEFT_ALONE = {
 }
 # SPDK's client requires these, in whose place Basalt also takes --size and --secret-file.
 REQUIRED_BY_SPDK = {"size_in_mib", "secret"}
+# The others are Basalt's own, and their help says so.
+SHARED = {name: method for name, method in METHODS.items() if "SPDK lacks this" not in method.help}
 
 
 @pytest.fixture
@@ -157,11 +159,13 @@ def shortest_line(method, leaving_out=None):
     return " ".join(words)
 
 
-@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_spdk_has_every_command_but_those_marked_as_our_own(spdk):
+    assert METHODS.keys() & set(spdk("-h")[1].split()) == SHARED.keys()
+
+
+@pytest.mark.parametrize("method", SHARED.values(), ids=SHARED)
 def test_every_flag_that_spdk_offers_has_the_same_effect(cli, spdk, method):
-    _, text, complaint = spdk(f"{method.name} -h")
-    if "invalid choice" in complaint:
-        pytest.skip("SPDK has no such command")
+    text = spdk(f"{method.name} -h")[1]
     invocations = re.findall(r"^  (-\S.*?)(?:  |$)", text, re.MULTILINE)
     offered = set(re.findall(r"(?<!\S)--?\w[\w-]*", " ".join(invocations)))
     owners = {flag: each for each in arguments(method) for flag in each.flags + each.off_flags}
@@ -180,9 +184,7 @@ def test_same_output(cli, spdk, mock):
         if method.result and method.name not in mock.results:
             mock.results[method.name] = samples.get(method.result.name, [{"a": [1, "b"]}])
     marker = "log_get_level"  # keeps one command's output from passing for another's
-    theirs = spdk("-h")[1].split()
-    lines = [shortest_line(method) for name, method in METHODS.items() if name in theirs]
-    assert len(lines) > 50
+    lines = map(shortest_line, SHARED.values())
     script = "".join(f"{line}\n{marker}\n" for line in lines)
     assert cli("", script) == spdk("", script)
 

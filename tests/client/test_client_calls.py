@@ -2,6 +2,7 @@
 
 import pickle
 import socket
+import threading
 import time
 
 import pytest
@@ -104,10 +105,12 @@ def test_timeout_covers_the_whole_reply(mock, client):
 
 
 def test_late_reply_is_not_taken_for_the_next_call(mock, client):
-    mock.results = {"slow": lambda _: time.sleep(0.3) or "late", "quick": "prompt"}
+    given_up = threading.Event()
+    mock.results = {"slow": lambda _: given_up.wait(60) and "late", "quick": "prompt"}
     client.timeout = 0.05
     with pytest.raises(TimeoutError):
         client.call("slow")
+    given_up.set()
     client.timeout = 10
     assert client.call("quick") == "prompt"
 
