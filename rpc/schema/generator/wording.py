@@ -1,4 +1,4 @@
-"""The sentences about a parameter that docstrings, --help and the reference share."""
+"""The sentences about a parameter that docstrings and --help share."""
 
 import json
 
@@ -7,7 +7,7 @@ from .model import Field
 UNUSED = "Unused: accepted for SPDK's clients, and has no effect."
 
 
-def meaning(field: Field) -> str:
+def _meaning(field: Field) -> str:
     if field.unused:
         return f"{field.help} {UNUSED}".strip()
     if field.must_be_off:
@@ -17,4 +17,4 @@ def meaning(field: Field) -> str:
 
 def meaning_and_default(field: Field) -> str:
     default = "" if field.default is None else f" Default: {json.dumps(field.default)}."
-    return meaning(field) + default
+    return _meaning(field) + default
