@@ -32,8 +32,7 @@ static void below_done(struct bdev_io *below, enum bdev_status status)
 	struct delayed_io *delayed = CONTAINER_OF(below, struct delayed_io, below);
 	struct bdev_io *io = delayed->io;
 
-	io->nvme_status = below->nvme_status;
-	io->mismatch_at = below->mismatch_at;
+	bdev_stack_take_result(io, below);
 	buffer_release(delayed);
 	bdev_complete(io, status);
 }

@@ -82,8 +82,7 @@ static enum bdev_status finish(struct faulty_io *state, enum bdev_status status)
 		corrupt(state);
 	if (state->spoilt_copy.iov_base)
 		buffer_release(state->spoilt_copy.iov_base);
-	io->nvme_status = state->below.nvme_status;
-	io->mismatch_at = state->below.mismatch_at;
+	bdev_stack_take_result(io, &state->below);
 	faulty_of(io->bdev)->in_flight--;
 	*state_of(io) = NULL;
 	buffer_release(state);

@@ -261,16 +261,6 @@ static int check_params(const struct api_bdev_aio_create *params, struct error *
 	return params->block_size ? bdev_check_geometry(&geometry, error) : 0;
 }
 
-static bool uuid_is_taken(struct uuid uuid)
-{
-	const struct bdev *other;
-
-	TAILQ_FOREACH(other, &bdevs, link)
-		if (uuid_equal(other->uuid, uuid))
-			return true;
-	return false;
-}
-
 static int create_await(const struct bdev_ops *ops, struct file_engine *engine,
 			const struct api_bdev_aio_create *params, struct error *error)
 {
@@ -291,7 +281,7 @@ static int create_await(const struct bdev_ops *ops, struct file_engine *engine,
 	device->engine = engine;
 	/* Read-only bdevs may share a file, but not a UUID. */
 	if (params->readonly && !uuid_is_set(params->uuid) &&
-	    (uuid_is_taken(device->bdev.uuid) ||
+	    (bdev_look_up(uuid_to_text(device->bdev.uuid).text) ||
 	     bdev_check_uuid_is_spare(device->bdev.uuid, params->name, error)))
 		device->bdev.uuid = uuid_derive(device->bdev.uuid, params->name);
 	if ((rc = file_check_restorable(device, params->name, error)))

@@ -12,20 +12,13 @@ static struct {
 
 static bool following;
 
-static bool lies_on(const struct bdev *bdev, const struct bdev *base)
-{
-	while (bdev && bdev != base)
-		bdev = bdev->base;
-	return bdev != NULL;
-}
-
 /* A store on one of its volumes has yet to be sealed through it. */
 static bool carries_a_moving_store(const struct pool *pool)
 {
 	const struct pool *other;
 
 	TAILQ_FOREACH(other, &pools, link)
-		if (!other->is_still && lies_on(other->claim.bdev->base, pool->claim.bdev))
+		if (!other->is_still && bdev_lies_on(other->claim.bdev->base, pool->claim.bdev))
 			return true;
 	return false;
 }

@@ -1,7 +1,6 @@
 #include "bdev_modules/malloc/malloc.h"
 
 #include <numa.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -200,23 +199,10 @@ static int allocate_memory(void *argument)
 	return 0;
 }
 
-static void choose_name(const char *wanted, char name[BDEV_NAME_MAX + 1])
-{
-	static unsigned int next_number;
-
-	if (wanted) {
-		snprintf(name, BDEV_NAME_MAX + 1, "%s", wanted);
-		return;
-	}
-	do
-		snprintf(name, BDEV_NAME_MAX + 1, "Malloc%u", next_number++);
-	while (bdev_check_name(name, &(struct error){0}) == -EEXIST ||
-	       setting_is_missing(setting_key(SETTING_BDEV, name)));
-}
-
 int malloc_create_await(const struct api_bdev_malloc_create *params, char name[BDEV_NAME_MAX + 1],
 			struct error *error)
 {
+	static unsigned int next_number;
 	struct heirloom *heirloom = params->name ? inherited("bdev", params->name) : NULL;
 	int rc = params->name ? bdev_check_name(params->name, error) : 0;
 
@@ -252,7 +238,7 @@ int malloc_create_await(const struct api_bdev_malloc_create *params, char name[B
 		return params->name ? error_prefix(error, rc, "RAM disk \"%s\": ", params->name)
 				    : error_prefix(error, rc, "the RAM disk: ");
 	}
-	choose_name(params->name, name);
+	bdev_choose_name(params->name, "Malloc", &next_number, name);
 	if ((rc = bdev_register(&disk->bdev, name, error)))
 		destroy_await(&disk->bdev);
 	return rc;

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "bdev/stack.h"
+
 struct forwarded {
 	struct bdev_io *io;
 	struct bdev_io below;
@@ -17,8 +19,7 @@ static struct bdev_io *finish(struct forwarded *forwarded)
 {
 	struct bdev_io *io = forwarded->io;
 
-	io->nvme_status = forwarded->below.nvme_status;
-	io->mismatch_at = forwarded->below.mismatch_at;
+	bdev_stack_take_result(io, &forwarded->below);
 	buffer_release(forwarded);
 	return io;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "bdev/range.h"
+#include "bdev/settings.h"
 #include "bdev_modules/rbd/rbd.h"
 #include "core/heritage.h"
 #include "core/log.h"
@@ -213,20 +214,6 @@ static int take_after_image(struct ceph_device *device, struct error *error)
 				   image->label);
 }
 
-static void choose_name(const char *wanted, char name[BDEV_NAME_MAX + 1])
-{
-	static unsigned int next_number;
-
-	if (wanted) {
-		snprintf(name, BDEV_NAME_MAX + 1, "%s", wanted);
-		return;
-	}
-	do
-		snprintf(name, BDEV_NAME_MAX + 1, "Ceph%u", next_number++);
-	while (bdev_check_name(name, &(struct error){0}) == -EEXIST ||
-	       setting_is_missing(setting_key(SETTING_BDEV, name)));
-}
-
 /* With the lock on names. */
 static void erase_unused_key_await(const char *name)
 {
@@ -263,6 +250,7 @@ static int publish_await(struct ceph_device *device, const char *name, struct er
 static int create_await(const struct api_bdev_rbd_create *params, char name[BDEV_NAME_MAX + 1],
 			struct error *error)
 {
+	static unsigned int next_number;
 	struct ceph_cluster *cluster;
 	struct ceph_device *device;
 	int rc;
@@ -274,7 +262,7 @@ static int create_await(const struct api_bdev_rbd_create *params, char name[BDEV
 	if ((rc = ceph_device_open_await(device, error)) == 0 &&
 	    (rc = take_after_image(device, error)) == 0) {
 		task_lock_await(&ceph_names_lock);
-		choose_name(params->name, name);
+		bdev_choose_name(params->name, "Ceph", &next_number, name);
 		rc = publish_await(device, name, error);
 		task_unlock(&ceph_names_lock);
 	}

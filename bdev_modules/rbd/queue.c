@@ -43,11 +43,6 @@ static struct ceph_io *state_of(struct bdev_io *io)
 	return (struct ceph_io *)io->scratch;
 }
 
-static bool changes(enum bdev_op op)
-{
-	return op != BDEV_READ && op != BDEV_FLUSH;
-}
-
 static enum bdev_status lose_path(struct bdev_io *io)
 {
 	io->nvme_status = BDEV_NVME_INACCESSIBLE;
@@ -306,7 +301,7 @@ void ceph_queue_abort(struct ceph_queue *queue, struct bdev_io *io)
 	state->is_aborted = true;
 	if (state->is_waiting)
 		bdev_complete_later(dequeue(queue, state), BDEV_ABORTED);
-	else if (state->request && !changes(io->op))
+	else if (state->request && !bdev_op_changes(io->op))
 		bdev_complete_later(detach(state->request), BDEV_ABORTED);
 	pthread_mutex_unlock(&queue->lock);
 }
@@ -354,9 +349,9 @@ static size_t shut(struct ceph_queue *queue, bool with_writes)
 	while (!TAILQ_EMPTY(&queue->waiting))
 		fail(dequeue(queue, TAILQ_FIRST(&queue->waiting)));
 	TAILQ_FOREACH(request, &queue->sent, link) {
-		if (!request->io || (changes(request->op) && !with_writes))
+		if (!request->io || (bdev_op_changes(request->op) && !with_writes))
 			continue;
-		writes += changes(request->op);
+		writes += bdev_op_changes(request->op);
 		fail(detach(request));
 	}
 	pthread_cond_broadcast(&queue->changed);
@@ -390,7 +385,7 @@ bool ceph_queue_is_writing(struct ceph_queue *queue)
 
 	pthread_mutex_lock(&queue->lock);
 	TAILQ_FOREACH(request, &queue->sent, link)
-		if (changes(request->op))
+		if (bdev_op_changes(request->op))
 			break;
 	pthread_mutex_unlock(&queue->lock);
 	return request != NULL;

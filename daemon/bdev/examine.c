@@ -142,14 +142,20 @@ static bool has_store(const struct bdev *bdev)
 		     : bdev_is_examined_thoroughly(bdev);
 }
 
+bool bdev_lies_on(const struct bdev *bdev, const struct bdev *base)
+{
+	while (bdev && bdev != base)
+		bdev = bdev->base;
+	return bdev != NULL;
+}
+
 bool bdev_bears_store(const struct bdev *base)
 {
 	const struct bdev *bdev;
 
 	TAILQ_FOREACH(bdev, &bdevs, link)
-		for (const struct bdev *below = bdev; below; below = below->base)
-			if (below == base && has_store(bdev))
-				return true;
+		if (bdev_lies_on(bdev, base) && has_store(bdev))
+			return true;
 	return false;
 }
 

@@ -41,11 +41,6 @@ static inline bool bdev_io_is_held(const struct bdev_io *io)
 				   : bdev_is_held(io->channel, io->first_block, io->block_count);
 }
 
-static inline bool bdev_op_changes(enum bdev_op op)
-{
-	return op != BDEV_READ && op != BDEV_COMPARE && op != BDEV_FLUSH;
-}
-
 static inline bool bdev_io_is_shared_compare(const struct bdev_io *io)
 {
 	return io->op == BDEV_COMPARE_AND_WRITE && io->bdev->shared;
@@ -71,9 +66,6 @@ void bdev_hold_io_ended(struct bdev_channel *channel);
 
 enum bdev_status bdev_emulate(struct bdev_io *io);
 void bdev_emulation_abort(struct emulation *emulation);
-
-/* The device is listed and not locked. */
-void bdev_destroy_await(struct bdev *bdev);
 
 void bdev_stacks_attach(struct bdev *base);
 /* Whether it is a stack beneath a store, a split or a partition in use. */

@@ -81,6 +81,11 @@ void bdev_complete(struct bdev_io *io, enum bdev_status status);
 /* Ends it in its reactor's next turn. Any thread may call this, and so may submit and abort. */
 void bdev_complete_later(struct bdev_io *io, enum bdev_status status);
 
+static inline bool bdev_op_changes(enum bdev_op op)
+{
+	return op != BDEV_READ && op != BDEV_COMPARE && op != BDEV_FLUSH;
+}
+
 static inline uint64_t bdev_io_offset(const struct bdev_io *io)
 {
 	return io->first_block * io->bdev->block_size;

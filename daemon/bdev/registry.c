@@ -302,10 +302,11 @@ int bdev_grow(struct bdev *bdev, uint64_t block_count, struct error *error)
 	return 0;
 }
 
-void bdev_destroy_await(struct bdev *bdev)
+void bdev_unregister_await(struct bdev *bdev)
 {
 	char *name = bdev->name;
 
+	assert(!bdev->going);
 	bdev->locked = bdev->going = true;
 	name_map_remove(&names, &bdev->by_name);
 	name_map_remove(&aliases, &bdev->by_alias);
@@ -334,12 +335,6 @@ void bdev_destroy_await(struct bdev *bdev)
 	free(name);
 }
 
-void bdev_unregister_await(struct bdev *bdev)
-{
-	assert(!bdev->going);
-	bdev_destroy_await(bdev);
-}
-
 /* If there is none, this leaves the error as it is. */
 static int delete_missing(const char *name, const struct bdev_ops *kind, struct error *error)
 {
@@ -365,7 +360,7 @@ int bdev_delete_await(const char *name, const struct bdev_ops *kind, struct erro
 		return delete_missing(name, kind, error);
 	if (bdev->ops->describe)
 		setting_drop(bdev_setting(bdev));
-	bdev_destroy_await(bdev);
+	bdev_unregister_await(bdev);
 	return 0;
 }
 
@@ -379,7 +374,7 @@ void bdevs_delete_all_await(void)
 		if (bdev->locked || (bdev->ops->setting && bdev->base))
 			event_await(&bdevs_changed);
 		else
-			bdev_destroy_await(bdev);
+			bdev_unregister_await(bdev);
 	}
 }
 

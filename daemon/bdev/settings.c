@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bdev/examine.h"
 #include "bdev/module.h"
 
 struct setting_key bdev_setting(const struct bdev *bdev)
@@ -14,13 +15,6 @@ struct setting_key bdev_setting(const struct bdev *bdev)
 struct setting_key bdev_need(const struct bdev *bdev)
 {
 	return bdev->ops->setting ? bdev_setting_under(bdev, "device") : bdev_setting(bdev);
-}
-
-static bool lies_on(const struct bdev *bdev, const struct bdev *base)
-{
-	while (bdev && bdev != base)
-		bdev = bdev->base;
-	return bdev != NULL;
 }
 
 struct found_device {
@@ -51,7 +45,7 @@ struct found_devices found_devices_on(const struct bdev *base, bool with_base)
 		note(&found, base);
 	if (base->claim || base->finding)
 		TAILQ_FOREACH(bdev, &bdevs, link)
-			if (bdev->ops->setting && lies_on(bdev->base, base))
+			if (bdev->ops->setting && bdev_lies_on(bdev->base, base))
 				note(&found, bdev);
 	return found;
 }
@@ -129,6 +123,19 @@ struct uuid bdev_origin(const struct bdev *bdev)
 	if (bdev->ops->identity)
 		return bdev->ops->identity(bdev);
 	return bdev->uuid_implied ? (struct uuid){0} : bdev->uuid;
+}
+
+void bdev_choose_name(const char *wanted, const char *prefix, unsigned int *next_number,
+		      char name[BDEV_NAME_MAX + 1])
+{
+	if (wanted) {
+		snprintf(name, BDEV_NAME_MAX + 1, "%s", wanted);
+		return;
+	}
+	do
+		snprintf(name, BDEV_NAME_MAX + 1, "%s%u", prefix, (*next_number)++);
+	while (bdev_check_name(name, &(struct error){0}) == -EEXIST ||
+	       setting_is_missing(setting_key(SETTING_BDEV, name)));
 }
 
 int bdev_check_uuid_is_spare(struct uuid uuid, const char *name, struct error *error)

@@ -28,6 +28,9 @@ const char *bdev_awaited_elsewhere(const struct bdev *base,
 struct setting_key bdev_setting_under(const struct bdev *bdev, const char *kind);
 /* Call when what it describes has changed. */
 void bdev_keep(const struct bdev *bdev);
+/* `wanted`, unless NULL; or else the prefix and the next number that is not taken, or missing. */
+void bdev_choose_name(const char *wanted, const char *prefix, unsigned int *next_number,
+		      char name[BDEV_NAME_MAX + 1]);
 /* Fails if a missing device of another name will want the UUID when it returns. */
 int bdev_check_uuid_is_spare(struct uuid uuid, const char *name, struct error *error);
 

@@ -24,7 +24,7 @@ static void evict_await(struct bdev_claim *claim)
 	if (upper_of(claim)->locked)
 		event_await(&bdevs_changed);
 	else
-		bdev_destroy_await(upper_of(claim));
+		bdev_unregister_await(upper_of(claim));
 }
 
 static void grown(struct bdev_claim *claim)

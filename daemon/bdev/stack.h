@@ -26,3 +26,10 @@ void bdev_stack_destroy_await(struct bdev *bdev);
 /* Prepares `below` to do to the base what `io` asks of the stack. */
 void bdev_stack_forward(const struct bdev_io *io, struct bdev_io *below,
 			void (*done)(struct bdev_io *, enum bdev_status));
+
+/* When `below` has ended: gives `io` the details of its status. */
+static inline void bdev_stack_take_result(struct bdev_io *io, const struct bdev_io *below)
+{
+	io->nvme_status = below->nvme_status;
+	io->mismatch_at = below->mismatch_at;
+}

@@ -197,7 +197,7 @@ static enum bdev_status start(struct blob_io *io)
 {
 	const struct blob *blob = io->blob;
 	uint64_t size = (uint64_t)LOAD_RELAXED(&blob->size) * blob->store->cluster_blocks;
-	bool changes = io->op != BDEV_READ && io->op != BDEV_FLUSH;
+	bool changes = bdev_op_changes(io->op);
 
 	if (UNLIKELY(io->op == BDEV_COMPARE))
 		return BDEV_UNSUPPORTED;
