@@ -10,7 +10,7 @@
 #include "core/heritage.h"
 #include "core/log.h"
 
-enum { IMPATIENCE_MS = 100, LEAST_COMPARE_BYTES = 512 };
+enum { LEAST_COMPARE_BYTES = 512 };
 
 static struct ceph_queue *queue_of(const struct bdev_io *io)
 {
@@ -105,7 +105,7 @@ static void destroy_await(struct bdev *bdev)
 {
 	struct ceph_device *device = ceph_device_of(bdev);
 
-	timer_cancel(&device->impatience);
+	timer_cancel(&device->impatience.timer);
 	ceph_device_close(device);
 	device->cluster->bdev_count--;
 	ceph_images_closed_await(device->serial, ticks_after_ms(CEPH_CLOSING_MS));
@@ -123,12 +123,6 @@ const struct bdev_ops ceph_ops = {
 	.bequeath = pass,
 	.need = need,
 };
-
-static void give_up_stalled(struct timer *timer)
-{
-	ceph_images_give_up_stalled(CONTAINER_OF(timer, struct ceph_device, impatience)->serial);
-	timer_arm(timer, ticks_after_ms(IMPATIENCE_MS));
-}
 
 static int check_params(const struct api_bdev_rbd_create *params, struct error *error)
 {
@@ -177,7 +171,6 @@ static struct ceph_device *allocate(const struct api_bdev_rbd_create *params,
 		.name = {params->pool_name, params->rbd_name, params->image_id, params->read_only},
 		.serial = ++last_serial,
 		.references = 1,
-		.impatience.expired = give_up_stalled,
 	};
 	cluster->bdev_count++;
 	return device;
@@ -332,7 +325,8 @@ int ceph_device_delete_await(const char *name, struct error *error)
 
 	snprintf(own_name, sizeof(own_name), "%s", bdev ? bdev->name : name);
 	if (bdev && bdev->ops == &ceph_ops)
-		give_up_stalled(&ceph_device_of(bdev)->impatience);
+		ceph_images_lose_patience(&ceph_device_of(bdev)->impatience,
+					  ceph_device_of(bdev)->serial);
 
 	int rc = bdev_delete_await(name, &ceph_ops, error);
 	if (rc)

@@ -24,7 +24,7 @@ struct ceph_device {
 	bool has_news;
 	struct error fault; /* empty unless the last check has failed */
 
-	struct timer impatience; /* while it is being deleted */
+	struct ceph_impatience impatience; /* while it is being deleted */
 };
 
 extern const struct bdev_ops ceph_ops;

@@ -11,7 +11,7 @@
 
 #define RESIZE_LOCK "basalt_resize"
 
-enum { ROLL_CALL_MS = 1000 };
+enum { ROLL_CALL_MS = 1000, IMPATIENCE_MS = 100 };
 /* The lock lapses, or a daemon that died with it would stop every later resize. */
 enum { RESIZE_LOCK_SECONDS = 600, RESIZE_LOCK_POLL_MS = 50, RESIZE_RESERVE_MS = 1000 };
 
@@ -433,8 +433,9 @@ int ceph_image_grow_await(struct ceph_image *image, uint64_t bytes, struct error
 			 growth->deadline, error);
 }
 
-void ceph_images_give_up_stalled(uint64_t owner)
+static void give_up_stalled(struct timer *timer)
 {
+	uint64_t owner = CONTAINER_OF(timer, struct ceph_impatience, timer)->owner;
 	struct ceph_image *image;
 
 	LIST_FOREACH(image, &images, link) {
@@ -449,6 +450,14 @@ void ceph_images_give_up_stalled(uint64_t owner)
 				    "%s " CEPH_BLOCKLIST_SECONDS "`",
 				    image->label, writes, image->connection->address);
 	}
+	timer_arm(timer, ticks_after_ms(IMPATIENCE_MS));
+}
+
+void ceph_images_lose_patience(struct ceph_impatience *impatience, uint64_t owner)
+{
+	impatience->owner = owner;
+	impatience->timer.expired = give_up_stalled;
+	give_up_stalled(&impatience->timer);
 }
 
 static bool is_closing(uint64_t owner)

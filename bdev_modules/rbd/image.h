@@ -60,7 +60,12 @@ int ceph_image_check_no_stray_writes(const struct ceph_image *image, struct erro
 int ceph_image_check_await(struct ceph_image *image, struct error *error);
 int ceph_image_grow_await(struct ceph_image *image, uint64_t bytes, struct error *error);
 
-/* Gives up the I/O of those that are stalled. An owner of 0 means any. */
-void ceph_images_give_up_stalled(uint64_t owner);
+struct ceph_impatience {
+	struct timer timer;
+	uint64_t owner;
+};
+
+/* Gives up the I/O of those that stall, until the timer is cancelled. An owner of 0 means any. */
+void ceph_images_lose_patience(struct ceph_impatience *impatience, uint64_t owner);
 /* Returns when that owner's are closed, or are stalled, or at the deadline. */
 void ceph_images_closed_await(uint64_t owner, uint64_t deadline);

@@ -7,19 +7,13 @@
 #include "bdev_modules/rbd/errand.h"
 #include "bdev_modules/rbd/rbd.h"
 
-enum { IMPATIENCE_MS = 100, POLL_MS = 1 };
+enum { POLL_MS = 1 };
 
-static void give_up_stalled(struct timer *timer)
-{
-	ceph_images_give_up_stalled(0);
-	timer_arm(timer, ticks_after_ms(IMPATIENCE_MS));
-}
-
-static struct timer impatience = {.expired = give_up_stalled};
+static struct ceph_impatience impatience;
 
 void ceph_begin_to_stop(void)
 {
-	give_up_stalled(&impatience);
+	ceph_images_lose_patience(&impatience, 0);
 }
 
 /* Ceph's destructors would run beneath its threads, and crash a process that has done its work. */
@@ -34,7 +28,7 @@ void ceph_stop_await(void)
 	uint64_t deadline = ticks_after_ms(CEPH_CLOSING_MS);
 	struct bdev *bdev;
 
-	timer_cancel(&impatience);
+	timer_cancel(&impatience.timer);
 	/* Only after an upgrade are any left. */
 	TAILQ_FOREACH(bdev, &bdevs, link)
 		if (bdev->ops == &ceph_ops)
