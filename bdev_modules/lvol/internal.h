@@ -7,18 +7,15 @@
 
 #include "bdev/module.h"
 #include "bdev_modules/lvol/lvol.h"
-#include "blob/blobstore.h"
+#include "blob/text.h"
 
 enum { LVOL_NAME_MAX = 63 };
 
 /* These are on the device, and so can never change. See docs/blobstore.md. */
-#define ATTRIBUTE_KIND "kind"
 #define KIND_OF_STORE "lvol"
 #define ATTRIBUTE_NAME "name"
 #define ATTRIBUTE_UUID "uuid"
 #define ATTRIBUTE_EXAMINED "examined"
-
-#define TEXT_ATTRIBUTE(name, text) ((struct blob_attribute){name, text, strlen(text)})
 
 struct volume {
 	struct bdev bdev;

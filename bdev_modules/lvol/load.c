@@ -19,22 +19,13 @@ static_assert((size_t)BDEV_HEAD_BYTES >= BLOBSTORE_HEAD_BYTES, "an examiner sees
 
 #define RESCAN ", and then run rpc.py bdev_examine --rescan"
 
-static bool holds_volumes(struct blobstore *store)
-{
-	const char *kind = blob_attribute(blobstore_label(store), ATTRIBUTE_KIND, NULL);
-
-	return kind && strcmp(kind, KIND_OF_STORE) == 0;
-}
-
 static int take_identity(struct pool *pool, struct error *error)
 {
 	struct uuid uuid = blobstore_info(pool->store).uuid;
-	size_t length = 0;
-	const char *name = blob_attribute(blobstore_label(pool->store), ATTRIBUTE_NAME, &length);
+	const char *name = blob_text(blobstore_label(pool->store), ATTRIBUTE_NAME, LVOL_NAME_MAX);
 	const struct pool *other;
 
-	if (length == 0 || length > LVOL_NAME_MAX || strlen(name) != length ||
-	    !utf8_is_valid(name) || !uuid_is_set(uuid))
+	if (!name || !utf8_is_valid(name) || !uuid_is_set(uuid))
 		return error_set(error, -EUCLEAN, "it lacks a name or a UUID");
 	TAILQ_FOREACH(other, &pools, link)
 		if (uuid_equal(other->uuid, uuid))
@@ -47,7 +38,7 @@ static int take_identity(struct pool *pool, struct error *error)
 			error, -EEXIST,
 			"the store on bdev \"%s\" is called \"%s\" too; rename that" RESCAN,
 			other->claim.bdev->name, name);
-	memcpy(pool->name, name, length + 1);
+	snprintf(pool->name, sizeof(pool->name), "%s", name);
 	pool->uuid = uuid;
 	return 0;
 }
@@ -150,7 +141,7 @@ static int load_await(struct pool *pool, struct error *error)
 		*error = doubt;
 	if (other || rc)
 		return other ? other : rc;
-	if (!holds_volumes(pool->store))
+	if (!blobstore_label_is(pool->store, LABEL_KIND, KIND_OF_STORE))
 		return -EILSEQ;
 	if ((rc = add_volumes_await(pool, error)) == 0 && damaged && !pool->is_following)
 		log_warning("one copy of some metadata of store \"%s\" is damaged. The other is "

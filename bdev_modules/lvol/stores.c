@@ -24,12 +24,6 @@ static int check_new_name(const char *name, const struct pool *self, struct erro
 	return rc;
 }
 
-static int report_occupied(const struct bdev *base, const char *content, struct error *error)
-{
-	return error_set(error, -EBUSY, "bdev \"%s\" holds %s; give force to destroy that",
-			 base->name, content);
-}
-
 static int check_creation(const struct api_bdev_lvol_create_lvstore *params,
 			  const struct blobstore_options *options, struct bdev **base,
 			  struct error *error)
@@ -47,11 +41,11 @@ static int check_creation(const struct api_bdev_lvol_create_lvstore *params,
 	    (rc = bdev_take_after(&trial, *base, error)) || params->force)
 		return rc;
 	if (!former)
-		return (*base)->finding ? report_occupied(*base, "a partition table (gpt)", error)
+		return (*base)->finding ? signature_refuse(*base, "a partition table (gpt)", error)
 					: 0;
 	snprintf(content, sizeof(content), "store \"%s\"", former->name);
-	return report_occupied(*base, *former->name ? content : "a store that is not usable",
-			       error);
+	return signature_refuse(*base, *former->name ? content : "a store that is not usable",
+				error);
 }
 
 /* The pool comes locked. With force it may be one that is open. */
@@ -80,7 +74,7 @@ static int clear_the_way_await(struct pool *pool, const struct api_bdev_lvol_cre
 	int rc = params->force ? 0 : signature_read_await(base, &signature, error);
 
 	if (rc || *signature.text)
-		return rc ? rc : report_occupied(base, signature.text, error);
+		return rc ? rc : signature_refuse(base, signature.text, error);
 	rc = volume_mark_examined_await(params->bdev_name, error);
 	return rc ? rc : bdev_keep_examining(base, error);
 }
@@ -107,7 +101,7 @@ int lvol_store_create_await(const struct api_bdev_lvol_create_lvstore *params, s
 			    struct error *error)
 {
 	const struct blob_attribute attributes[] = {
-		TEXT_ATTRIBUTE(ATTRIBUTE_KIND, KIND_OF_STORE),
+		TEXT_ATTRIBUTE(LABEL_KIND, KIND_OF_STORE),
 		TEXT_ATTRIBUTE(ATTRIBUTE_NAME, params->lvs_name),
 		{0},
 	};

@@ -126,12 +126,11 @@ struct alias volume_alias(const char *store_name, const char *name)
 
 int volume_add(struct pool *pool, struct blob *blob, struct volume **added, struct error *error)
 {
-	size_t name_length = 0, uuid_length = 0;
-	const char *name = blob_attribute(blob, ATTRIBUTE_NAME, &name_length);
+	size_t uuid_length = 0;
+	const char *name = blob_text(blob, ATTRIBUTE_NAME, LVOL_NAME_MAX);
 	const struct uuid *uuid = blob_attribute(blob, ATTRIBUTE_UUID, &uuid_length);
 
-	if (name_length == 0 || name_length > LVOL_NAME_MAX || strlen(name) != name_length ||
-	    !utf8_is_valid(name) || name_map_find(&pool->names, name) ||
+	if (!name || !utf8_is_valid(name) || name_map_find(&pool->names, name) ||
 	    uuid_length != sizeof(*uuid) || !uuid_is_set(*uuid)) {
 		error_set(error, 0, "blob %" PRIu64 " lacks a name and a UUID of its own",
 			  blob_info(blob).id);
@@ -142,7 +141,7 @@ int volume_add(struct pool *pool, struct blob *blob, struct volume **added, stru
 	if (!volume)
 		return error_no_memory(error);
 	*volume = (struct volume){{.ops = &volume_ops, .uuid = *uuid}, pool, blob};
-	memcpy(volume->name, name, name_length);
+	snprintf(volume->name, sizeof(volume->name), "%s", name);
 	name_map_add(&pool->names, &volume->by_name, volume->name);
 	TAILQ_INSERT_TAIL(&pool->volumes, volume, link);
 	*added = volume;

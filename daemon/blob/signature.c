@@ -101,3 +101,9 @@ int signature_read_await(struct bdev *bdev, struct signature *found, struct erro
 	free(ends);
 	return rc;
 }
+
+int signature_refuse(const struct bdev *bdev, const char *content, struct error *error)
+{
+	return error_set(error, -EBUSY, "bdev \"%s\" holds %s; give force to destroy that",
+			 bdev->name, content);
+}

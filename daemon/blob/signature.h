@@ -13,3 +13,5 @@ int signature_in_head_await(const struct bdev *bdev, const char *head, struct si
 /* What either end of a claimed device shows. */
 int signature_read_await(struct bdev *bdev, struct signature *found, struct error *error);
 bool signature_is_spdk_store(const char *head);
+/* For a format without force, of a device that holds `content`. */
+int signature_refuse(const struct bdev *bdev, const char *content, struct error *error);

@@ -74,7 +74,7 @@ static int create(struct blobfs *fs, const char *name, struct blobfs_file **crea
 {
 	const struct blobfs_stat stat = {.modified = time(NULL)};
 	const struct disk_stat stored = disk_stat_of(stat);
-	const struct blob_attribute attributes[] = {{ATTRIBUTE_NAME, name, strlen(name)},
+	const struct blob_attribute attributes[] = {TEXT_ATTRIBUTE(ATTRIBUTE_NAME, name),
 						    {ATTRIBUTE_STAT, &stored, sizeof(stored)},
 						    {0}};
 	struct blobfs_file *file = file_allocate(fs, name, stat);
@@ -204,7 +204,7 @@ int blobfs_delete(struct blobfs *fs, const char *name, struct error *error)
 
 static int rename_file(struct blobfs_file *file, const char *to, struct error *error)
 {
-	const struct blob_attribute attributes[] = {{ATTRIBUTE_NAME, to, strlen(to)}, {0}};
+	const struct blob_attribute attributes[] = {TEXT_ATTRIBUTE(ATTRIBUTE_NAME, to), {0}};
 	struct blob_edit edits[2] = {{file->blob, attributes}};
 	struct names *names = &file->fs->names;
 	char *name = strdup(to);

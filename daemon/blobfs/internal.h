@@ -17,11 +17,10 @@
 #include <linux/types.h>
 #include <pthread.h>
 
-#include "blob/blobstore.h"
 #include "blob/io.h"
+#include "blob/text.h"
 #include "blobfs/devices.h"
 
-#define LABEL_KIND "kind"
 #define LABEL_VERSION "version"
 #define KIND_OF_BLOBFS "blobfs"
 #define VERSION_OF_BLOBFS "1"

@@ -2,7 +2,6 @@
 #include "blobfs/internal.h"
 
 #include <endian.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { BLOBS_PER_TURN = 1024, EDITS_AT_ONCE = 256 };
@@ -15,20 +14,20 @@ static int refuse(const struct blob *blob, const char *fault, struct error *erro
 static int add_file(struct blobfs *fs, struct blob *blob, struct error *error)
 {
 	const struct blob_info info = blob_info(blob);
-	size_t name_length = 0, stat_length = 0;
-	const char *name = blob_attribute(blob, ATTRIBUTE_NAME, &name_length);
+	size_t stat_length = 0;
+	const char *name = blob_text(blob, ATTRIBUTE_NAME, BLOBFS_MAX_NAME_BYTES);
 	const void *value = blob_attribute(blob, ATTRIBUTE_STAT, &stat_length);
 	struct disk_stat stored;
 
 	if (info.parent || info.read_only || info.thick || info.clusters != fs->most_clusters ||
 	    stat_length != sizeof(stored))
 		return refuse(blob, "is no file", error);
-	if (!name)
+	if (!blob_attribute(blob, ATTRIBUTE_NAME, NULL))
 		return 0;
 	memcpy(&stored, value, sizeof(stored));
 
 	const struct blobfs_stat stat = {le64toh(stored.size), (int64_t)le64toh(stored.modified)};
-	if (name_length == 0 || name_length > BLOBFS_MAX_NAME_BYTES || strlen(name) != name_length)
+	if (!name)
 		return refuse(blob, "has an impossible name", error);
 	if (names_find(&fs->names, name))
 		return refuse(blob, "has the name of another", error);

@@ -2,7 +2,6 @@
 #include "blobfs/internal.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "bdev/examine.h"
 #include "bdev/settings.h"
@@ -88,19 +87,12 @@ static int claim(struct blobfs *fs, struct bdev *bdev, struct error *error)
 	return bdev_claim(bdev, &fs->claim, "a blobfs", error);
 }
 
-static bool label_is(struct blobstore *store, const char *name, const char *wanted)
-{
-	size_t length = 0;
-	const char *value = blob_attribute(blobstore_label(store), name, &length);
-
-	return value && length == strlen(wanted) && strcmp(value, wanted) == 0;
-}
-
 static int open_await(struct blobfs *fs, struct error *error)
 {
 	int rc = blobstore_open_await(fs->claim.bdev, false, &fs->store, error);
 
-	if (rc == -EILSEQ || (rc == 0 && !label_is(fs->store, LABEL_KIND, KIND_OF_BLOBFS)))
+	if (rc == -EILSEQ ||
+	    (rc == 0 && !blobstore_label_is(fs->store, LABEL_KIND, KIND_OF_BLOBFS)))
 		return error_set(error, -EILSEQ, "it holds none; blobfs_create makes one");
 	return rc;
 }
@@ -120,7 +112,7 @@ static int load_await(struct blobfs *fs, struct error *error)
 
 	if (rc)
 		return rc;
-	if (!label_is(fs->store, LABEL_VERSION, VERSION_OF_BLOBFS))
+	if (!blobstore_label_is(fs->store, LABEL_VERSION, VERSION_OF_BLOBFS))
 		return error_set(error, -EPROTONOSUPPORT,
 				 "its format is not version " VERSION_OF_BLOBFS
 				 "; use a later release");
@@ -194,8 +186,8 @@ static int check_blank_await(struct blobfs *fs, struct error *error)
 
 	if (rc || !*signature.text)
 		return rc;
-	return error_set(error, -EBUSY, "bdev \"%s\" holds %s; give force to destroy that",
-			 fs->device_name, open_await(fs, error) == 0 ? "a blobfs" : signature.text);
+	return signature_refuse(fs->claim.bdev,
+				open_await(fs, error) == 0 ? "a blobfs" : signature.text, error);
 }
 
 static int format_await(struct blobfs *fs, const struct blobstore_options *options,
@@ -215,8 +207,8 @@ int blobfs_format_await(const char *bdev_name, const struct blobfs_format_option
 			struct error *error)
 {
 	const struct blob_attribute label[] = {
-		{LABEL_KIND, KIND_OF_BLOBFS, strlen(KIND_OF_BLOBFS)},
-		{LABEL_VERSION, VERSION_OF_BLOBFS, strlen(VERSION_OF_BLOBFS)},
+		TEXT_ATTRIBUTE(LABEL_KIND, KIND_OF_BLOBFS),
+		TEXT_ATTRIBUTE(LABEL_VERSION, VERSION_OF_BLOBFS),
 		{0},
 	};
 	const struct blobstore_options options = {
