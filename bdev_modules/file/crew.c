@@ -1,6 +1,5 @@
 #include "bdev_modules/file/crew.h"
 
-#include <string.h>
 #include <time.h>
 
 #include "core/log.h"

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "bdev_modules/file/device.h"
-#include "bdev_modules/file/sysfs.h"
 
 static struct uuid machine_uuid(void)
 {

@@ -49,8 +49,7 @@ static void advance(struct file_lane *lane)
 
 	while ((first = TAILQ_FIRST(&lane->backlog))) {
 		struct bdev_io *io = CONTAINER_OF(first, struct bdev_io, scratch);
-		/* A device holds no more than it leaves, so one that stalls leaves room for others.
-		 */
+		/* A device holds no more than it leaves, so a stalled one shuts out no other. */
 		bool has_room = lane->slots_taken < here->ring.depth - here->slots_taken;
 
 		/* With only a few slots, the workers give it a deeper queue. */

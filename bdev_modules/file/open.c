@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "bdev_modules/file/device.h"
-#include "bdev_modules/file/sysfs.h"
 #include "core/log.h"
 
 enum { MOST_FIELDS = 6 };

@@ -8,7 +8,6 @@
 #include <sys/vfs.h>
 
 #include "bdev_modules/file/device.h"
-#include "bdev_modules/file/sysfs.h"
 #include "core/log.h"
 
 enum { SECTOR_BYTES = 512 };

@@ -20,8 +20,7 @@ void lvol_stop(void);
 
 /* For a daemon that hands over. The first shortens the flushes of the second. */
 int lvol_flush_await(uint64_t deadline, struct error *error);
-/* With no host's I/O left. No store then writes until lvol_thaw(), which must follow a failure too.
- */
+/* With no host's I/O left. No store writes until lvol_thaw(), which must follow a failure too. */
 int lvol_freeze_await(uint64_t deadline, struct error *error);
 void lvol_thaw(void);
 /* Which stores are open. */

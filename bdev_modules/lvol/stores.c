@@ -242,6 +242,16 @@ static int lock_on_await(const char *bdev_name, struct pool **pool, struct error
 	return -ENODEV;
 }
 
+static void explain_damage(const struct pool *pool, struct error *error)
+{
+	const struct error cause = *error;
+
+	error_set(error, 0,
+		  "store \"%s\" is damaged: %.600s. What the daemon holds is whole, and its next "
+		  "change or its closing writes that out; see to bdev \"%.255s\"",
+		  pool->name, cause.text, pool->claim.bdev->name);
+}
+
 int lvol_store_check_await(struct lvol_store_id id, const char *bdev_name, struct error *error)
 {
 	struct pool *pool;
@@ -256,11 +266,7 @@ int lvol_store_check_await(struct lvol_store_id id, const char *bdev_name, struc
 	if (pool->state == POOL_UNUSABLE)
 		rc = error_set(error, pool->fault_code, "%s", pool->fault.text);
 	else if ((rc = blobstore_check_await(pool->store, error)) == -EUCLEAN)
-		error_set(
-			error, rc,
-			"store \"%s\" is damaged: %.600s. What the daemon holds is whole, and its "
-			"next change or its closing writes that out; see to bdev \"%.255s\"",
-			pool->name, (struct error[]) { *error } -> text, pool->claim.bdev->name);
+		explain_damage(pool, error);
 	pool_unlock(pool);
 	return rc;
 }

@@ -105,18 +105,13 @@ void part_destroy_await(struct bdev *bdev)
 	free(part);
 }
 
-void part_remove_await(struct part *part)
-{
-	if (part->bdev.going)
-		event_await(&part->whole->one_gone);
-	else
-		bdev_unregister_await(&part->bdev);
-}
-
 void parts_remove_await(struct parts *parts)
 {
-	while (!TAILQ_EMPTY(&parts->list))
-		part_remove_await(TAILQ_FIRST(&parts->list));
+	for (struct part *part; (part = TAILQ_FIRST(&parts->list));)
+		if (part->bdev.going)
+			event_await(&parts->one_gone);
+		else
+			bdev_unregister_await(&part->bdev);
 }
 
 /* A part keeps its place and size. If the base has shrunk, I/O beyond its end fails there. */

@@ -22,7 +22,6 @@ struct parts {
 void parts_init(struct parts *parts, struct bdev *base, const struct bdev_claim_ops *ops);
 /* `part->bdev` has its operations, size and UUID. If this fails, the part is freed. */
 int part_add(struct parts *parts, struct part *part, unsigned int number, struct error *error);
-void part_remove_await(struct part *part);
 void parts_remove_await(struct parts *parts);
 
 /* For the kinds' tables of operations. */

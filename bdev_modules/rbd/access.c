@@ -1,7 +1,6 @@
 #include "bdev_modules/rbd/access.h"
 
 #include <resolv.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

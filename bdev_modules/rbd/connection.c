@@ -11,8 +11,7 @@
 
 #define USUAL_CONFIG_FILE "/etc/ceph/ceph.conf"
 
-/* Ceph would write to standard error, which may block, and would quote a key that it cannot read.
- */
+/* Ceph would write to standard error, which may block, and would quote an unreadable key. */
 static const struct api_string_pair defaults[] = {
 	{"log_to_stderr", "false"},
 	{"err_to_stderr", "false"},

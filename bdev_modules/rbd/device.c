@@ -160,8 +160,7 @@ static struct ceph_device *allocate(const struct api_bdev_rbd_create *params,
 		.bdev.ops = &ceph_ops,
 		.bdev.block_size = params->block_size,
 		.bdev.read_only = params->read_only,
-		.bdev.can_unmap =
-			true, /* but librbd skips the ragged ends, which keep their data */
+		.bdev.can_unmap = true, /* but librbd leaves the ragged ends as they are */
 		.bdev.unexamined = true,
 		.bdev.writes_from_anywhere = true,
 		.bdev.numa_node = -1,

@@ -191,8 +191,7 @@ static struct ceph_request *create_request(struct ceph_queue *queue, struct bdev
 	return request;
 }
 
-/* With no cache, a write ends only when the cluster has committed it, which is all that FUA asks.
- */
+/* With no cache, a write ends only when the cluster has committed it, as FUA asks. */
 static int call_librbd(struct ceph_request *request, rbd_completion_t completion)
 {
 	rbd_image_t image = request->queue->image;

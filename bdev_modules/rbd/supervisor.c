@@ -1,5 +1,4 @@
-/* Keeps a bdev true to its image, which others may resize or delete, and gets over a blocklisting.
- */
+/* Keeps a bdev true to its image, which others may resize or delete, and past a blocklisting. */
 #include <string.h>
 
 #include "bdev/examine.h"

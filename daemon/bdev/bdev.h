@@ -32,8 +32,7 @@ struct bdev {
 	uint32_t optimal_boundary;    /* in blocks; 0 means none */
 	int numa_node;		      /* -1 means none */
 	struct uuid uuid;	      /* left zero, a random one */
-	bool uuid_implied; /* so not kept: it follows from the base's, or else is new at each start
-			    */
+	bool uuid_implied; /* so not kept: it follows from the base's, or is new at each start */
 	bool uses_copier;  /* though synchronous, it may leave a long transfer to a DMA engine */
 	/*
 	 * Other daemons may write to it too, so a compare-and-write goes to the module and is never

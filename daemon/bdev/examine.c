@@ -1,7 +1,6 @@
 #include "bdev/examine.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "bdev/internal.h"
 #include "bdev/settings.h"

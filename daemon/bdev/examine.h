@@ -15,8 +15,7 @@ struct bdev_examiner {
 	 * device, or has found it gone. The device is kept until it returns, but may then be going.
 	 */
 	bool (*examine_await)(struct bdev *bdev, const char *head);
-	/* What it finds leaves the device free for other uses, so it also looks after each of them.
-	 */
+	/* What it finds leaves the device free for other uses, so it looks again after each. */
 	bool is_harmless;
 	TAILQ_ENTRY(bdev_examiner) link;
 };

@@ -117,8 +117,7 @@ static void uncount(struct bdev_io *io)
 	unlock_and_give_turns(exclusion, NULL);
 }
 
-/* Returns false if it meets a guard. It looks first, so that a guarded stripe's count only falls.
- */
+/* False if it meets a guard. It looks first, so that a guarded stripe's count only falls. */
 static bool count(struct bdev_io *io)
 {
 	uint64_t seen = 0;

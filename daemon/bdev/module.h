@@ -41,8 +41,7 @@ struct bdev_ops {
 	/* Optional: the setting that its own needs, if it has no base. An empty key means none. */
 	struct setting_key (*need)(const struct bdev *bdev);
 
-	/* For a stack: over a shared base, submit passes on a compare-and-write and its mismatch.
-	 */
+	/* For a stack on a shared base: submit passes on a compare-and-write and its mismatch. */
 	bool forwards_compare_and_write;
 
 	/* Optional, on any thread that may block. After a failure the read is submitted instead. */

@@ -8,7 +8,6 @@
 #include "bdev/histogram.h"
 #include "bdev/limits.h"
 #include "bdev/settings.h"
-#include "bdev/stack.h"
 #include "core/suggest.h"
 
 struct bdev_list bdevs = TAILQ_HEAD_INITIALIZER(bdevs);

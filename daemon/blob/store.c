@@ -393,8 +393,7 @@ static int seal_here_await(void *argument)
 	if (store->writable && ledger->changed && !store->out_of_step && !ledger->lacks_mirror &&
 	    (ledger->root.sealed_length != ledger->length || ledger->roots_stale))
 		rc = ledger_seal_await(store, job->error);
-	/* A shared file reports a failed write-back once, and this process must be the one to know.
-	 */
+	/* A shared file reports a failed write-back once, and this process must hear of it. */
 	else if (store->writable)
 		rc = device_flush_await(store, "the data", job->error);
 	task_unlock(&ledger->lock);

@@ -188,13 +188,12 @@ static void note_change(const struct step *step)
 	}
 }
 
-static bool collides(const struct step *step, const struct planned *new)
+static bool collides(const struct step *step, const struct planned *next)
 {
-	for (const struct planned *old = step->accesses; old < new; old++)
-		if (old->volume == new->volume &&
-		    old->access.offset <
-			    new->access.offset + new->access.bytes &&new->access.offset <
-			    old->access.offset + old->access.bytes)
+	for (const struct planned *old = step->accesses; old < next; old++)
+		if (old->volume == next->volume &&
+		    old->access.offset < next->access.offset + next->access.bytes &&
+		    next->access.offset < old->access.offset + old->access.bytes)
 			return true;
 	return false;
 }
