@@ -117,7 +117,7 @@ void bdev_examine(struct bdev *bdev)
 	start(bdev, true);
 }
 
-static bool is_open_elsewhere(const struct bdev *bdev)
+bool bdev_is_open_elsewhere(const struct bdev *bdev)
 {
 	while (bdev->base)
 		bdev = bdev->base;
@@ -126,11 +126,11 @@ static bool is_open_elsewhere(const struct bdev *bdev)
 
 void bdev_examine_warily(struct bdev *bdev)
 {
-	if (is_open_elsewhere(bdev))
+	if (bdev_is_open_elsewhere(bdev))
 		log_notice("bdev \"%s\" is open on another client too, so no store of volumes is "
 			   "loaded from it; if that is no daemon, give rescan",
 			   bdev->name);
-	start(bdev, !is_open_elsewhere(bdev));
+	start(bdev, !bdev_is_open_elsewhere(bdev));
 }
 
 static bool has_store(const struct bdev *bdev)
@@ -179,7 +179,7 @@ static bool is_left_to_another(const struct bdev *bdev)
 {
 	if (is_spared && (is_spared(bdev->name) || is_spared(bdev->alias.text)))
 		return true;
-	return is_open_elsewhere(bdev);
+	return bdev_is_open_elsewhere(bdev);
 }
 
 /* A device that the state gives to a user is that user's, whatever has been written on it. */

@@ -41,6 +41,8 @@ void bdev_on_arrival(void (*hook)(struct bdev *bdev));
 void bdev_examine(struct bdev *bdev);
 /* The same, but loads no store from a device that is open elsewhere. */
 void bdev_examine_warily(struct bdev *bdev);
+/* Whether another client had it, or what it lies on, open when last asked. */
+bool bdev_is_open_elsewhere(const struct bdev *bdev);
 /* Whether it is that device, or is anywhere above it. False for NULL. */
 bool bdev_lies_on(const struct bdev *bdev, const struct bdev *base);
 /* Whether a store is loaded, or may be about to be, from it or from any device above it. */

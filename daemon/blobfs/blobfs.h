@@ -32,6 +32,7 @@ struct blobfs_format_options {
 struct blobfs_options {
 	size_t cache_bytes; /* 0 for the default */
 	bool read_only;	    /* implied by a bdev that is */
+	bool force;	    /* write even if another client has the image open; else -EBUSY */
 };
 
 struct blobfs_usage {

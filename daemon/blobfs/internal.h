@@ -161,7 +161,7 @@ struct blobfs {
 };
 
 /* store.c: the control thread's side. */
-int store_mount_await(struct blobfs *fs, const char *bdev_name, struct error *error);
+int store_mount_await(struct blobfs *fs, const char *bdev_name, bool force, struct error *error);
 int store_unmount_await(struct blobfs *fs, struct error *error);
 
 /* load.c: makes a file of each blob, and tidies up after a crash. */

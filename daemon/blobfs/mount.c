@@ -9,6 +9,7 @@ struct errand {
 	struct blobfs *fs;
 	const char *bdev_name;
 	const struct blobfs_format_options *format;
+	bool force;
 };
 
 static int format_await(void *argument, struct error *error)
@@ -22,7 +23,7 @@ static int mount_await(void *argument, struct error *error)
 {
 	const struct errand *errand = argument;
 
-	return store_mount_await(errand->fs, errand->bdev_name, error);
+	return store_mount_await(errand->fs, errand->bdev_name, errand->force, error);
 }
 
 static int unmount_await(void *fs, struct error *error)
@@ -65,7 +66,9 @@ int blobfs_mount(const char *bdev_name, const struct blobfs_options *options,
 	if (cache_init(&fs->cache, cache_bytes) || rc)
 		rc = error_set(error, -ENOMEM, "there is no memory for a cache of %zu bytes",
 			       cache_bytes);
-	if (rc || (rc = control_call(mount_await, &(struct errand){fs, bdev_name}, error)))
+
+	struct errand errand = {fs, bdev_name, .force = options->force};
+	if (rc || (rc = control_call(mount_await, &errand, error)))
 		free_memory(fs);
 	else
 		*mounted = fs;

@@ -106,7 +106,7 @@ static int end_await(struct blobfs *fs, int rc, struct error *error)
 	return rc ? rc : result;
 }
 
-static int load_await(struct blobfs *fs, struct error *error)
+static int load_await(struct blobfs *fs, bool force, struct error *error)
 {
 	int rc = open_await(fs, error);
 
@@ -117,6 +117,11 @@ static int load_await(struct blobfs *fs, struct error *error)
 				 "its format is not version " VERSION_OF_BLOBFS
 				 "; use a later release");
 	fs->read_only |= fs->claim.bdev->read_only;
+	if (!fs->read_only && !force && bdev_is_open_elsewhere(fs->claim.bdev))
+		return error_set(
+			error, -EBUSY,
+			"it is open on another client too, and two writers would destroy it; "
+			"if that one mounts nothing, give force");
 	if (!fs->read_only && (rc = blobstore_take_over_await(fs->store, error)))
 		return rc;
 
@@ -134,14 +139,14 @@ static int load_await(struct blobfs *fs, struct error *error)
 	return 0;
 }
 
-int store_mount_await(struct blobfs *fs, const char *bdev_name, struct error *error)
+int store_mount_await(struct blobfs *fs, const char *bdev_name, bool force, struct error *error)
 {
 	struct bdev *bdev;
 	int rc = find_await(bdev_name, &bdev, error);
 
 	if (rc || (rc = claim(fs, bdev, error)))
 		return rc;
-	if ((rc = load_await(fs, error)) == 0 && fs->patience.armed)
+	if ((rc = load_await(fs, force, error)) == 0 && fs->patience.armed)
 		rc = store_explain(fs, BDEV_ABORTED, error);
 	if (rc)
 		return error_prefix(error, end_await(fs, rc, error),

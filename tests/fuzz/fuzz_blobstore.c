@@ -204,7 +204,7 @@ static void mount_twice_await(void)
 		struct blobfs fs = {0};
 
 		CHECK(names_init(&fs.names) == 0);
-		if ((rc = store_mount_await(&fs, "disk", &error)) == 0)
+		if ((rc = store_mount_await(&fs, "disk", false, &error)) == 0)
 			rc = store_unmount_await(&fs, &error);
 		CHECK(round == 0 || (rc == 0 && fs.names.count == count));
 		count = fs.names.count;

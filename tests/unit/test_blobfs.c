@@ -447,6 +447,26 @@ static void a_mount_takes_up_what_the_device_has_gained(void)
 	stop();
 }
 
+static void a_device_that_is_open_elsewhere_is_written_only_with_force(void)
+{
+	const struct blobfs_options plain = {0}, forced = {.force = true};
+
+	start();
+	put("a", 10);
+	MUST(blobfs_unmount, fs);
+	disk.bdev.open_elsewhere = true;
+
+	uint64_t changes = disk.changes;
+	EXPECT(-EBUSY, blobfs_mount, "disk", &plain, &fs);
+	fs = mount_disk("disk", true);
+	expect_file("a", 10);
+	MUST(blobfs_unmount, fs);
+	assert_int_equal(disk.changes, changes);
+	MUST(blobfs_mount, "disk", &forced, &fs);
+	put("b", 10);
+	stop();
+}
+
 struct forgery {
 	bool of_label;
 	struct blob_attribute attribute;
@@ -512,5 +532,6 @@ SUITE(blobfs, NEEDS_REACTORS, THREAD_TEST(files_are_listed_by_prefix_in_order),
       THREAD_TEST(threads_share_files_and_a_small_cache),
       THREAD_TEST(a_device_may_go_while_it_is_in_use),
       THREAD_TEST(a_mount_takes_up_what_the_device_has_gained),
+      THREAD_TEST(a_device_that_is_open_elsewhere_is_written_only_with_force),
       THREAD_TEST(impossible_attributes_are_refused_and_left_alone),
       cmocka_unit_test(the_control_thread_is_told_not_to_block))
