@@ -54,6 +54,19 @@ static void freeze_await(struct pool *pool, uint64_t number)
 	bdev_unhold(base);
 }
 
+/*
+ * The successor has opened the device by now, as a new client. If this one has been blocklisted,
+ * another daemon may have the store. A read would show that, and a flush need not.
+ */
+static int flush_await(struct pool *pool, struct error *error)
+{
+	struct bdev *base = pool->claim.bdev;
+	char byte;
+	int rc = base->shared ? bdev_read_await(base, 0, sizeof(byte), &byte, error) : 0;
+
+	return rc ? rc : blobstore_flush_await(pool->store, error);
+}
+
 static void visit(void *argument)
 {
 	struct pool *pool = argument;
@@ -63,8 +76,7 @@ static void visit(void *argument)
 	if (tour.freezes)
 		freeze_await(pool, number);
 	else
-		report(pool, number, pool->store ? blobstore_flush_await(pool->store, &error) : 0,
-		       &error);
+		report(pool, number, pool->store ? flush_await(pool, &error) : 0, &error);
 	pool_unlock(pool);
 }
 

@@ -18,7 +18,10 @@ void lvol_prepare_rescan_await(const char *bdev_name);
 /* Cancels the long operations, now and from now on. */
 void lvol_stop(void);
 
-/* For a daemon that hands over. The first shortens the flushes of the second. */
+/*
+ * For a daemon that hands over. The first shortens the flushes of the second, and fails if a shared
+ * device no longer answers this daemon.
+ */
 int lvol_flush_await(uint64_t deadline, struct error *error);
 /* With no host's I/O left. No store writes until lvol_thaw(), which must follow a failure too. */
 int lvol_freeze_await(uint64_t deadline, struct error *error);
