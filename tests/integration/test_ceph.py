@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -106,25 +106,6 @@ def bdev(daemon, name="Ceph0"):
 
 def details(daemon, name="Ceph0"):
     return bdev(daemon, name)["driver_specific"]["rbd"]
-
-
-def threads(daemon):
-    """The name, cores and blocked signals of each."""
-    for task in Path(f"/proc/{daemon.pid}/task").iterdir():
-        try:
-            status = dict(re.findall(r"(\w+):\t(.*)", (task / "status").read_text()))
-            yield status["Name"], os.sched_getaffinity(int(task.name)), status["SigBlk"]
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-
-
-@contextmanager
-def paused(daemon):
-    os.kill(daemon.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(daemon.pid, signal.SIGCONT)
 
 
 def rpc_py(daemon, *words, stdin=""):
@@ -280,7 +261,7 @@ def test_every_daemon_follows_the_size_of_the_image(ceph, image, pair, connect):
     assert shrinking.code == -22 and "has 20 MiB" in shrinking.message
     expect(4, lambda: ceph.rbd("resize", image, "--size", 4, "--allow-shrink"))
     assert queue.execute(commands.read(1, OBJECT // 512, 512)).status == Status.LBA_OUT_OF_RANGE
-    assert "has shrunk" in there.log()
+    there.wait_for_log("has shrunk")
 
 
 def test_a_resize_that_has_waited_for_another_does_not_shrink_the_image(ceph, image, shared_daemon):
@@ -341,7 +322,7 @@ def test_a_blocklisted_daemon_drops_its_store_and_loads_it_afresh(
     open_on(here)
     here.bdev_lvol_create_lvstore(bdev_name="Ceph0p1", lvs_name="pool")
     address = details(keeper)["client_address"]
-    with paused(keeper):
+    with keeper.suspended():
         ceph.blocklist(address)
         open_on(there)
         there.bdev_lvol_create(lvs_name="pool", lvol_name="theirs", size_in_mib=4)
@@ -355,7 +336,7 @@ def test_a_blocklisted_daemon_drops_its_store_and_loads_it_afresh(
 def test_each_failure_names_its_cause_and_leaves_nothing(ceph, new_image, daemon, tmp_path):
     rpc, image, cached, wrong_key = daemon.rpc, new_image(), new_image(), new_key()
     ceph.rbd("config", "image", "set", cached, "rbd_cache", "true")
-    resting = len(list(threads(daemon)))
+    resting = len(daemon.threads())
     assert "librbd" not in Path(f"/proc/{daemon.pid}/maps").read_text()
     for params, code, cause in [
         ({"config": inline(ceph, key=wrong_key)}, -13, "refuse client.basalt, whose key is wrong"),
@@ -379,7 +360,7 @@ def test_each_failure_names_its_cause_and_leaves_nothing(ceph, new_image, daemon
         assert wrong_key[:-4] not in error.message + daemon.log()
     assert bdev_names(rpc) == [] and not list(daemon.folder.glob("*secrets/*"))
     # A sanitizer may have started one of its own.
-    wait_until(lambda: len(list(threads(daemon))) <= resting + 1, "Ceph's threads to end")
+    wait_until(lambda: len(daemon.threads()) <= resting + 1, "Ceph's threads to end")
 
 
 def test_a_library_that_cannot_be_loaded_is_named(ceph, start_daemon, tmp_path):
@@ -431,12 +412,13 @@ def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, co
         stop = pool.submit(stopping.stop)
         _, seconds = aside(Client.bdev_rbd_delete, name="Ceph0").result()
         assert seconds < 10 and queues[0].wait(writes[0]).status == Status.ANA_INACCESSIBLE
+        daemon.wait_for_log("315360000`")
         assert re.search(r"1 stalled writes have been failed.* add \S+ 315360000`", daemon.log())
         stop.result()
         for call, cause in (no_monitor, "no monitor"), (no_osd, "OSDs have not answered"), *resizes:
             error, seconds = call.result()
             assert error.code == -110 and cause in error.message and seconds < 10
-    wait_until(lambda: not any("rbd" in name for name, *_ in threads(daemon)), "the closing")
+    wait_until(lambda: not any("rbd" in each["Name"] for each in daemon.threads()), "the closing")
     create(daemon.rpc, ceph, image)
     assert bdev(daemon)["num_blocks"] == 8 * MIB // 512
 
@@ -455,7 +437,7 @@ def test_an_image_is_not_opened_while_its_deleted_bdev_still_writes(
     queue = connect(shared_daemon.export("Ceph0")).io_queue()
     with ThreadPoolExecutor(1) as pool, closing(Client(shared_daemon.socket, 30)) as second:
         # The write waits for the owner's lock, while the cluster still answers.
-        with paused(owner):
+        with owner.suspended():
             write = queue.submit(commands.write(1, 0, noise(512, 1)))
             # Nothing shows when librbd has it.
             time.sleep(0.3)
@@ -484,7 +466,8 @@ def test_a_blocklisted_daemon_says_that_its_path_is_inaccessible_and_returns(
     assert wait_until(write, "a write to fail") == Status.ANA_INACCESSIBLE
     wait_until(lambda: write() == Status.SUCCESS, "a new connection")
     assert queue.read(1, 0, 1024) == noise(512, 1) + noise(512, 2)
-    assert details(daemon)["client_address"] != address and "has blocklisted" in daemon.log()
+    assert details(daemon)["client_address"] != address
+    daemon.wait_for_log("has blocklisted")
 
 
 def test_a_deleted_image_goes_missing_and_no_other_takes_its_place(ceph, image, keeper):
@@ -493,7 +476,7 @@ def test_a_deleted_image_goes_missing_and_no_other_takes_its_place(ceph, image, 
     # `rbd rm` refuses while a daemon watches the image, unless that has been cut off for long.
     ceph.run("rados", "-p", POOL, "rm", f"rbd_header.{details(keeper)['image_id']}")
     wait_until(lambda: "bdev/Ceph0" in missing(keeper.rpc), "the bdev to go")
-    assert "has been deleted" in keeper.log()
+    keeper.wait_for_log("has been deleted")
     ceph.rbd("rm", image)
     ceph.rbd("create", image, "--size", 8)
     keeper.rpc.state_retry()
@@ -513,6 +496,10 @@ def test_a_deleted_image_goes_missing_and_no_other_takes_its_place(ceph, image, 
 # Settings
 
 
+def core_mask(thread):
+    return int(thread["Cpus_allowed"].replace(",", ""), 16)
+
+
 def test_bdevs_share_a_registered_cluster(ceph, new_image, start_daemon, build):
     daemon = start_daemon("-m", hex(1 << build.cores[0]))
     rpc = daemon.rpc
@@ -528,10 +515,11 @@ def test_bdevs_share_a_registered_cluster(ceph, new_image, start_daemon, build):
     assert len({bdev(daemon, name)["uuid"] for name in names}) == 2
 
     spare = os.sched_getaffinity(0) - {build.cores[0]} or os.sched_getaffinity(0)
-    theirs = [each for each in threads(daemon) if re.match("msgr|io_context|rbd_", each[0])]
+    theirs = [each for each in daemon.threads() if re.match("msgr|io_context|rbd_", each["Name"])]
     assert len(theirs) > 4
-    for name, cores, blocked in theirs:
-        assert cores == spare and int(blocked, 16) >> (signal.SIGHUP - 1) & 1, name
+    for thread in theirs:
+        assert core_mask(thread) == sum(1 << core for core in spare), thread["Name"]
+        assert int(thread["SigBlk"], 16) >> (signal.SIGHUP - 1) & 1, thread["Name"]
 
     assert refusal(rpc.bdev_rbd_unregister_cluster, name="ceph").code == -16
     for name in names:
@@ -541,7 +529,7 @@ def test_bdevs_share_a_registered_cluster(ceph, new_image, start_daemon, build):
 
     mask = hex(1 << build.cores[0])
     rpc.bdev_rbd_register_cluster(name="pinned", core_mask=mask, **by_files(ceph))
-    assert {build.cores[0]} in [cores for name, cores, _ in threads(daemon) if "msgr" in name]
+    assert mask in [hex(core_mask(each)) for each in daemon.threads() if "msgr" in each["Name"]]
 
 
 def test_the_state_has_no_key_and_returns_with_the_cluster(ceph, new_image, keeper, tmp_path):

@@ -1,7 +1,5 @@
 """Connect, who is admitted, and how an association ends."""
 
-import os
-import signal
 import socket
 import time
 from dataclasses import replace
@@ -256,11 +254,14 @@ def test_silence_times_out_before_connect_but_not_after_it(target):
 def test_keep_alives_that_came_in_time_count_after_a_pause(build, start_daemon, serve):
     """More hosts than a reactor hears in one turn."""
     target = serve(start_daemon("-m", hex(1 << build.cores[0])))
-    controllers = [target.controller(kato_ms=3000) for _ in range(100)]
-    os.kill(target.daemon.pid, signal.SIGSTOP)
-    sent = [controller.admin.submit(commands.keep_alive()) for controller in controllers]
-    time.sleep(3.2)
-    os.kill(target.daemon.pid, signal.SIGCONT)
+    controllers = [target.controller(kato_ms=600_000) for _ in range(100)]
+    # All at once, since to connect them may itself take longer than this.
+    shorten = commands.set_feature(Feature.KEEP_ALIVE_TIMER, 3000)
+    for admin, request in [(each.admin, each.admin.submit(shorten)) for each in controllers]:
+        assert admin.wait(request).status == Status.SUCCESS
+    with target.daemon.suspended():
+        sent = [controller.admin.submit(commands.keep_alive()) for controller in controllers]
+        time.sleep(3.2)
     for controller, request in zip(controllers, sent, strict=True):
         assert controller.admin.wait(request).status == Status.SUCCESS
         controller.keep_alive()
@@ -270,12 +271,8 @@ def test_keep_alives_that_came_in_time_count_after_a_pause(build, start_daemon, 
 def test_a_write_whose_host_has_left_is_not_stored(target, leave):
     """The host has sent it again on another path, and perhaps newer data after it."""
     queue, witness = target.queue(), target.queue()
-    os.kill(target.daemon.pid, signal.SIGSTOP)
-    try:
-        os.waitpid(target.daemon.pid, os.WUNTRACED)
+    with target.daemon.suspended():
         queue.submit(commands.write(1, 0, noise(512)))
         getattr(queue, leave)()
-    finally:
-        os.kill(target.daemon.pid, signal.SIGCONT)
     target.wait_for_queues(3)
     assert witness.read(1, 0, 512) == bytes(512)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -101,7 +102,7 @@ def test_a_bad_flag_is_named_and_stops_the_start(start_daemon, flags, named):
 def test_help_lists_the_flags(build):
     text = subprocess.run([build.program, "-h"], capture_output=True, text=True, check=True).stdout
     for flag in ["-m", "-r", "--json", "-s", "--no-pci", "--no-huge", "--wait-for-rpc"]:
-        assert flag in text
+        assert flag in re.findall(r"[\w-]+", text)
 
 
 def test_reactors_sleep_beside_idle_connections_and_wake_for_io(target):
@@ -248,7 +249,7 @@ def test_control_characters_in_names_cannot_forge_log_lines(daemon, serve):
     target = serve(daemon, allow_any_host=False)
     with pytest.raises(CommandFailed):
         target.controller(host_nqn="nqn.2026-01.org.example:\x1b[2J\nforged line")
-    wait_until(lambda: "forged line" in daemon.log(), "the refusal in the log")
+    daemon.wait_for_log("forged line")
     assert "\x1b" not in daemon.log()
     assert "\nforged" not in daemon.log()
 
@@ -261,6 +262,6 @@ def test_the_print_level_decides_what_is_printed(daemon, serve):
         assert daemon.rpc.log_get_print_level() == level
         with pytest.raises(CommandFailed):
             target.controller(host_nqn=f"nqn.2026-01.org.example:{name}")
-    wait_until(lambda: "audible" in daemon.log(), "the refusal in the log")
+    daemon.wait_for_log("audible")
     assert "unheard" not in daemon.log()
     assert daemon.rpc.log_get_level() == "DEBUG"

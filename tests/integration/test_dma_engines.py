@@ -121,7 +121,7 @@ def test_a_scan_that_finds_nothing_is_kept_and_leaves_the_cpu_to_copy(start_daem
     rpc.ioat_scan_accel_module()
     rpc.call("dsa_scan_accel_module", {"config_kernel_mode": False})
     rpc.framework_start_init()
-    assert "no ioat engine is bound to vfio-pci" in daemon.log()
+    daemon.wait_for_log("no ioat engine is bound to vfio-pci")
     assert rpc.accel_get_opc_assignments() == {"copy": "software"}
     assert rpc.accel_get_stats() == {"operations": [], "engines": []}
     with pytest.raises(RpcError, match="not through the kernel's work queues"):

@@ -10,7 +10,7 @@ import resource
 import struct
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -50,10 +50,7 @@ def flushes_seen_by(disk):
 
 def thread_count(daemon):
     """Without the one io_uring helper that the kernel keeps for each reactor."""
-    names = []
-    for name in Path(f"/proc/{daemon.pid}/task").glob("*/comm"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            names.append(name.read_text())
+    names = [thread["Name"] for thread in daemon.threads()]
     return len(names) - len({name for name in names if name.startswith("iou-wrk-")})
 
 
@@ -316,7 +313,7 @@ def test_flushes_keep_failing_once_the_kernel_has_dropped_data(daemon, engine, s
             os.fdatasync(cached.fileno())
         os.fdatasync(cached.fileno())  # The kernel has forgotten.
     assert queue.execute(commands.flush(1)).status != Status.SUCCESS
-    wait_until(lambda: "may have lost writes" in daemon.log(), "the log's warning")
+    daemon.wait_for_log("may have lost writes")
 
 
 # Unmap and write zeroes
@@ -759,5 +756,4 @@ def test_deleting_a_subsystem_frees_its_healthy_devices_at_once(daemon, storage,
 
 
 def is_blocked_in_the_kernel(daemon):
-    statuses = Path(f"/proc/{daemon.pid}/task").glob("*/status")
-    return any("disk sleep" in status.read_text() for status in statuses)
+    return any("disk sleep" in thread["State"] for thread in daemon.threads())

@@ -148,8 +148,9 @@ def test_a_dead_target_is_tried_ever_less_often_and_logged_twice(target, daemon,
     connections = len(link.ends)
     link.cut()
     wait_until(lambda: len(link.ends) >= connections + 6, "six attempts")
-    assert gateway.log().count("NVMe controller") == 2
     assert len(link.ends) < connections + 9
+    wait_until(lambda: gateway.log().count("NVMe controller") >= 2, "the log")
+    assert gateway.log().count("NVMe controller") == 2
     with pytest.raises(RpcError, match="is down"):
         gateway.rpc.bdev_nvme_get_controller_health_info(name="Nvme0")
     with pytest.raises(RpcError, match="did not come back"):
@@ -191,11 +192,11 @@ def test_a_daemon_attached_to_itself_survives_the_namespaces_removal(
     target, gateway = serve(daemon), gateway_on(daemon)
     gateway.attach(target.address)
     assert nvme_load(gateway.export, "-V", "-M", 50, "-t", 0.2)["iops"] > 0
-    load = nvme_load.start(gateway.export, "-M", 50, "-t", 1).ready()
+    load = nvme_load.start(gateway.export, "-M", 50, "-t", 60).ready()
     target.wait_for_load()
     target.call("remove_ns", nsid=1)
     wait_until(lambda: list(gateway.bdevs()) == ["Malloc0"], "the bdev to go")
-    load.wait(check=False)
+    load.finish(check=False)
     target.add_namespace("Malloc0")
     wait_until(lambda: "Nvme0n1" in gateway.bdevs(), "the bdev to return")
 

@@ -9,7 +9,7 @@ from served import KIB, MIB, catch_up, noise
 from support.nvme import Status, commands
 from support.nvme.commands import Admin, Io, Property
 from support.nvme.pdu import Type
-from support.waiting import wait_until
+from support.waiting import rounds, wait_until
 
 pytestmark = pytest.mark.both_builds
 
@@ -115,16 +115,15 @@ def test_zeroes_are_written_out_if_the_command_for_them_is_refused(target, gatew
 
 
 @pytest.mark.parametrize("size", [4096, 128 * KIB])
-def test_writes_go_on_from_where_they_were_received(build, target, gateway, nvme_load, size):
+def test_writes_go_on_from_where_they_were_received(target, gateway, nvme_load, size):
     def copied():
         return sum(group["copied_bytes"] for group in gateway.rpc.nvmf_get_stats()["poll_groups"])
 
     gateway.attach(target.address)
     before, depth = copied(), 32
-    # ThreadSanitizer checks every byte of a transfer, so as many writes take much longer.
-    seconds = 3 if build.name == "threads" else 0.3
-    nvme_load(gateway.export, "-V", "-M", 50, "-o", size, "-q", depth, "-t", seconds)
-    assert target.counters()["num_write_ops"] > 5 * depth
+    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-o", size, "-q", depth, "-t", 60)
+    wait_until(lambda: target.counters()["num_write_ops"] > 10 * depth, "writes")
+    load.finish()
     # A connection has to see one write before it knows where they go.
     assert copied() - before <= depth * 4096
 
@@ -174,16 +173,14 @@ def test_a_reset_waits_until_the_target_has_let_go(target, gateway):
 
 def test_a_load_passes_through_resets(target, gateway, nvme_load):
     gateway.attach(target.address)
-    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-t", 1).ready()
-    resets = 0
-    while load.process.poll() is None:
+    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-t", 60).ready()
+    gateway.wait_for_load()
+    for _ in rounds(1):
         gateway.rpc.bdev_nvme_reset_controller(name="Nvme0")
-        resets += 1
-    assert load.wait()["iops"] > 0
-    assert resets > 1
+    load.finish()
 
 
-def test_io_waits_for_a_target_that_restarts(daemon, serve, gateway, tmp_path):
+def test_io_waits_for_a_target_that_restarts(daemon, gateway, tmp_path):
     disk = tmp_path / "disk"
     disk.write_bytes(noise(MIB))
     daemon.rpc.bdev_aio_create(name="File", filename=str(disk), block_size=512)

@@ -10,7 +10,7 @@ from basalt import RpcError
 from support.daemon import tcp_address
 from support.nvme import Status, commands
 from support.nvme.commands import Io
-from support.waiting import wait_until
+from support.waiting import rounds, wait_until
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_a_load_loses_nothing_when_each_path_is_cut_in_turn(
 ):
     for listener in listeners:
         gateway.attach(listener, multipath_opts={"policy": policy})
-    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-o", 16384, "-t", 3).ready()
+    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-o", 16384, "-t", 60).ready()
     for index, (host, port) in enumerate(listeners):
         gateway.wait_for_load()
         target.call("remove_listener", listen_address=tcp_address(port))
@@ -108,18 +108,19 @@ def test_a_load_loses_nothing_when_each_path_is_cut_in_turn(
         gateway.wait_for_load()
         target.listen(host, port)
         gateway.wait_for_paths(True, True)
-    assert load.wait()["iops"] > 0
+    gateway.wait_for_load()
+    load.finish()
 
 
-def test_a_load_loses_nothing_when_a_path_falls_silent(target, gateway, listeners, nvme_load):
+def test_a_load_loses_nothing_when_a_path_falls_silent(gateway, listeners, nvme_load):
     gateway.rpc.bdev_nvme_set_options(keep_alive_timeout_ms=1000)
     link = gateway.attach_through_link(listeners[0])
     gateway.attach(listeners[1])
-    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-q", 32, "-t", 1).ready()
+    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-q", 32, "-t", 60).ready()
     wait_until(lambda: link.io_commands(Io.WRITE), "writes on the first path")
     link.is_silent = True
-    assert load.wait()["iops"] > 0
     assert "keep-alive unanswered" in gateway.wait_for_fault()
+    load.finish()
 
 
 def test_a_write_that_a_lost_path_may_still_store_is_held_off(daemon, gateway_on, listeners):
@@ -228,12 +229,13 @@ def test_a_saved_config_loads_while_one_path_is_dead(daemon, gateway_on, listene
 
 def test_paths_come_and_go_under_load(gateway, listeners, nvme_load):
     gateway.attach(listeners[0])
-    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-t", 1).ready()
-    while load.process.poll() is None:
+    load = nvme_load.start(gateway.export, "-V", "-M", 50, "-c", 2, "-t", 60).ready()
+    gateway.wait_for_load()
+    for _ in rounds(1):
         assert gateway.attach(listeners[1]) == ["Nvme0n1"]
         gateway.rpc.bdev_nvme_detach_controller(name="Nvme0", trsvcid=str(listeners[0][1]))
         listeners.reverse()
-    assert load.wait()["iops"] > 0
+    load.finish()
 
 
 def test_a_path_to_another_namespace_is_refused(target, daemon, serve, gateway):

@@ -5,6 +5,7 @@ from served import MIB, NAMESPACES_CHANGED, NQN, WAYS_TO_STALL, catch_up, noise
 
 from basalt import RpcError
 from support.nvme import Status, commands
+from support.waiting import rounds
 
 GONE = (Status.INVALID_NAMESPACE, Status.INVALID_FIELD)
 ENDED = (*GONE, Status.ABORT_REQUESTED, Status.NAMESPACE_NOT_READY)
@@ -41,23 +42,21 @@ def test_a_host_sees_a_namespace_appear_grow_and_go(target):
 
 
 def test_changes_do_not_disturb_a_load_on_another_namespace(target, nvme_load):
-    load = nvme_load.start(target.export, "-V", "-M", 50, "-c", 2, "-q", 16, "-o", 8192, "-t", 1.5)
+    load = nvme_load.start(target.export, "-V", "-M", 50, "-c", 2, "-q", 16, "-o", 8192, "-t", 60)
     queue = target.queue()
     target.wait_for_load()
-    rounds = 0
-    while load.process.poll() is None:
+    for number in rounds(1.5):
         nsid = target.add_null()
         requests = [queue.submit(commands.write(nsid, 0, noise(8192))) for _ in range(8)]
         target.rpc.bdev_null_resize(name="Null0", new_size=16)
         requests += [queue.submit(commands.read(nsid, 0, 8192)) for _ in range(8)]
-        if rounds % 2:
+        if number % 2:
             target.call("remove_ns", nsid=nsid)
         target.rpc.bdev_null_delete(name="Null0")
         assert {queue.wait(request).status for request in requests} <= {Status.SUCCESS, *ENDED}
-        rounds += 1
-    figures = load.wait()
+
+    figures = load.finish()
     assert (figures["errors"], figures["miscompares"]) == (0, 0)
-    assert rounds > 0
 
 
 def test_a_namespace_can_be_removed_under_its_own_load(target, nvme_load):

@@ -7,6 +7,7 @@ from served import MIB, catch_up, noise
 
 from basalt import RpcError
 from support.nvme import Status, commands
+from support.waiting import rounds
 
 
 def limits(rpc):
@@ -72,11 +73,12 @@ def test_waiting_io_does_not_delay_a_removal(target):
 
 
 def test_limits_change_under_verified_load(target, nvme_load):
-    load = nvme_load.start(target.export, "-V", "-M", 50, "-c", 2, "-q", 16, "-t", 1).ready()
-    while load.process.poll() is None:
+    load = nvme_load.start(target.export, "-V", "-M", 50, "-c", 2, "-q", 16, "-t", 60).ready()
+    target.wait_for_load()
+    for _ in rounds(1):
         for rate in (1000, 0, 100000):
             target.rpc.bdev_set_qos_limit(name="Malloc0", rw_ios_per_sec=rate)
-    assert load.wait()["errors"] == 0
+    assert load.finish()["errors"] == 0
 
 
 def test_a_call_without_a_limit_is_refused(target):

@@ -1,7 +1,7 @@
 """Replays tests/rpc_cases: calls whose outcome SPDK's clients rely on.
 
 A file maps the names of scenarios to their steps, and each scenario gets a new daemon.
-  {"method", "params", "expect"}  a check; "wait": N retries it for up to N seconds
+  {"method", "params", "expect"}  a check; "wait": true retries it for a while
   {"method", "params"}            set-up, which must succeed
   {"file": NAME, "mib": N}        creates or resizes the sparse file ${DIR}/NAME
 "expect" is {"error": CODE}, {"error": "<any>"} (any but "method not found"), or a pattern for the
@@ -15,6 +15,7 @@ import pytest
 
 from basalt import RpcError
 from support.builds import ROOT
+from support.daemon import PATIENCE_SECONDS
 from support.patterns import mismatch
 from support.ports import free_port
 
@@ -59,7 +60,7 @@ def test_scenario(daemon, tmp_path, steps):
             with (tmp_path / step["file"]).open("ab") as file:
                 file.truncate(step["mib"] << 20)
             continue
-        deadline = time.monotonic() + step.get("wait", 0)
+        deadline = time.monotonic() + (PATIENCE_SECONDS if step.get("wait") else 0)
         problem = problem_with(daemon.rpc, step, variables)
         while problem and time.monotonic() < deadline:
             time.sleep(0.05)

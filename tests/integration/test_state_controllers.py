@@ -1,7 +1,5 @@
 """How controllers and their paths are restored, and what waits for them."""
 
-import os
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -51,12 +49,12 @@ def test_no_host_is_admitted_until_each_namespace_is_back(keeper, remote):
     quick = keeper.export(create_null(keeper.rpc, "Null1"), port=slow.port)
     keeper.kill()
 
-    os.kill(remote.daemon.pid, signal.SIGSTOP)
+    remote.daemon.suspend()
     with ThreadPoolExecutor(1) as pool:
         starting = pool.submit(keeper.start)
         first = wait_until(lambda: connect_status(slow.port, quick.nqn), "the port", interval=0.002)
         held = connect_status(slow.port, OUTER_NQN)
-        os.kill(remote.daemon.pid, signal.SIGCONT)
+        remote.daemon.resume()
         starting.result()
         assert (first, held) == ((nvme.Status.SUCCESS, False), (nvme.Status.CONNECT_BUSY, False))
         with nvme.Controller(("127.0.0.1", slow.port), OUTER_NQN) as controller:
@@ -108,16 +106,16 @@ def test_what_is_deleted_while_it_is_being_tried_stays_deleted(keeper, remote):
     attach(keeper.rpc, remote.address)
     remote.daemon.kill()
     crash(keeper)
-    os.kill(keeper.pid, signal.SIGSTOP)
+    keeper.suspend()
     remote.daemon.start("-c", remote.saved)
-    os.kill(remote.daemon.pid, signal.SIGSTOP)
-    os.kill(keeper.pid, signal.SIGCONT)
+    remote.daemon.suspend()
+    keeper.resume()
     established = f":{remote.export.port:04X} 01 "
     wait_until(lambda: established in Path("/proc/net/tcp").read_text(), "the attempt to begin")
 
     keeper.rpc.bdev_nvme_detach_controller(name="Nvme0")
-    os.kill(remote.daemon.pid, signal.SIGCONT)
-    wait_until(lambda: "has left controller" in remote.daemon.log(), "the attempt to end")
+    remote.daemon.resume()
+    remote.daemon.wait_for_log("has left controller")
     assert bdev_names(keeper.rpc) == []
     keeper.restart()
     assert bdev_names(keeper.rpc) == []
@@ -135,14 +133,14 @@ def test_what_is_made_on_a_controller_as_it_is_detached_goes_with_it(keeper, rem
     ):
         queue = host.io_queue()
         queue.read(1, 0, 512)
-        os.kill(remote.daemon.pid, signal.SIGSTOP)
+        remote.daemon.suspend()
         queue.submit(commands.write(1, 0, bytes(512)))
         # A connection is read in order.
         queue.execute(commands.read(9, 0, 512))
         detaching = pool.submit(other.bdev_nvme_detach_controller, name="Nvme0")
         wait_until(lambda: "Nvme0n1" not in bdev_names(rpc), "the detachment to begin")
         create_delay(rpc, "Delay0", "Nvme0n2")
-        os.kill(remote.daemon.pid, signal.SIGCONT)
+        remote.daemon.resume()
         detaching.result()
     assert (bdev_names(rpc), missing(rpc)) == ([], {})
 

@@ -304,7 +304,7 @@ def test_a_configuration_file_applies_only_until_something_is_saved(keeper, tmp_
     keeper.rpc.bdev_null_delete(name="Null0")
     crash(keeper, "-c", good)
     assert bdev_names(keeper.rpc) == []
-    wait_until(lambda: f"{good} is not read" in keeper.log(), "the notice in the log")
+    keeper.wait_for_log(f"{good} is not read")
 
 
 def test_with_wait_for_rpc_options_come_first_and_the_rest_on_request(keeper, tmp_path):

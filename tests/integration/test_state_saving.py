@@ -99,7 +99,10 @@ def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp
 
     keeper.ensure_transport()
     daemon.ensure_transport()
-    for _ in range(20 if keeper.build.sanitized else 200):
+    kills = 0
+    # A busy machine gets through fewer calls before each kill.
+    while kills < (20 if keeper.build.sanitized else 200) or acknowledged <= 40:
+        kills += 1
         killer = threading.Timer(rng.uniform(0, 0.03), keeper.process.kill)
         answers = []
         keeper.rpc.spdk_get_version()
@@ -118,7 +121,6 @@ def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp
         assert restored == configuration(daemon.rpc)
         assert missing(keeper.rpc) == {}
         acknowledged += len(answers)
-    assert acknowledged > 40
 
 
 def iscsi_changes(folder):
@@ -311,23 +313,26 @@ def test_a_torn_write_loses_only_the_change_that_was_not_acknowledged(keeper):
     start, whole = len(before.rstrip(b" ")), file.read_bytes()
     end = len(whole.rstrip(b" "))
     middle = (start + end) // 2
-    for torn in [
+    tears = [
         whole[: start + 1],
         whole[: end - 1],
         whole[:middle] + before[middle:],
         before[:middle] + whole[middle:],
         whole[:middle] + bytes(9) + whole[middle + 9 :],
         before[:start] + random.Random(0).randbytes(4096),
-    ]:
+    ]
+    warning = "ends with an unfinished change"
+    for count, torn in enumerate(tears, 1):
         keeper.kill()
         file.write_bytes(torn)
         keeper.start()
         assert bdev_names(keeper.rpc) == ["Acknowledged"]
         assert file.with_suffix(".torn").read_bytes() == torn[start:].rstrip(b" ")
+        wait_until(lambda count=count: keeper.log().count(warning) == count, "the warning")
         create_null(keeper.rpc, "N")
         crash(keeper)
         assert bdev_names(keeper.rpc) == ["Acknowledged", "N"]
-    assert keeper.log().count("ends with an unfinished change") == 6
+    assert keeper.log().count(warning) == len(tears)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from served import DISK_BLOCKS, KIB, NQN, OTHER_HOST_NQN, catch_up
 
 from basalt import RpcError
 from support.nvme import HOST_NQN, Status, commands
-from support.waiting import wait_until
+from support.waiting import rounds, wait_until
 
 # A little over 2^13 µs and 2^15 µs, so nothing can fall in an earlier bucket than 14 or 16.
 READ_US, WRITE_US = 8300, 33000
@@ -232,15 +232,16 @@ def test_the_shares_of_several_reactors_add_up(start_daemon, serve):
 
 def test_counts_only_grow_while_hosts_and_histograms_come_and_go(target, nvme_load):
     rpc, seen = target.rpc, []
-    load = nvme_load.start(target.export, "-c", 2, "-M", 50).ready()
-    while load.process.poll() is None:
-        rpc.bdev_enable_histogram(name="Malloc0", enable=True, granularity=1 + len(seen) % 4)
+    load = nvme_load.start(target.export, "-c", 2, "-M", 50, "-t", 60).ready()
+    target.wait_for_load()
+    for number in rounds(0.5):
+        rpc.bdev_enable_histogram(name="Malloc0", enable=True, granularity=1 + number % 4)
         with target.controller() as visitor:
             do_io(visitor.io_queue(), reads=1)
         assert histogram_total(rpc) >= 1
         seen.append(totals(rpc)[0])
-    load.wait()
-    assert len(seen) > 1 and all(list(each) == sorted(each) for each in zip(*seen, strict=True))
+    load.finish()
+    assert all(list(each) == sorted(each) for each in zip(*seen, strict=True))
     target.wait_for_queues(0)
     device = counters(rpc)
     reads, _, writes, _, errors = totals(rpc)[0]

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -157,11 +157,31 @@ class Daemon:
         """Standard output and error, of every run so far."""
         return self._log_path.read_text(errors="replace")
 
+    def wait_for_log(self, text: str) -> None:
+        """The log has a thread of its own, so a line may come after its cause's other effects."""
+        wait_until(lambda: text in self.log(), f"the log to say {text!r}")
+
+    def suspend(self) -> None:
+        """Returns once every thread has stopped."""
+        os.kill(self.pid, signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
+    def resume(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        self.suspend()
+        try:
+            yield
+        finally:
+            self.resume()
+
     def stop(self) -> None:
         """Send SIGTERM if it still runs, and assert status 0 and no sanitizer report."""
         if self.process.poll() is None:
             # In this order: a later SIGCONT could hang LeakSanitizer, which stops each thread.
-            os.kill(self.pid, signal.SIGCONT)
+            self.resume()
             os.kill(self.pid, signal.SIGTERM)
         try:
             status = self.process.wait(PATIENCE_SECONDS)
@@ -233,13 +253,21 @@ class Daemon:
         sizes = re.findall(r"^(?:VmRSS|HugetlbPages):\s+(\d+) kB", status, re.MULTILINE)
         return 1024 * sum(map(int, sizes))
 
+    def threads(self) -> list[dict[str, str]]:
+        """The fields of each one's status in /proc. One that ends meanwhile is left out."""
+        texts = []
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                texts.append((thread / "status").read_text())
+        return [dict(re.findall(r"(\w+):\t(.*)", text)) for text in texts]
+
     def is_asleep(self) -> bool:
         """Whether no reactor runs at all for a while."""
-        threads = Path(f"/proc/{self.pid}/task").iterdir()
-        reactors = [each for each in threads if (each / "comm").read_text().startswith("reactor")]
-        before = [(each / "schedstat").read_text() for each in reactors]
+        reactors = [each["Pid"] for each in self.threads() if each["Name"].startswith("reactor")]
+        clocks = [Path(f"/proc/{self.pid}/task/{thread}/schedstat") for thread in reactors]
+        before = [clock.read_text() for clock in clocks]
         time.sleep(0.2)
-        return bool(reactors) and before == [(each / "schedstat").read_text() for each in reactors]
+        return bool(clocks) and before == [clock.read_text() for clock in clocks]
 
     def saved_config(self) -> str:
         command = [sys.executable, str(RPC_PY), "-s", str(self.socket), "save_config"]

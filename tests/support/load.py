@@ -84,10 +84,10 @@ class Load:
         self.ready().process.send_signal(signal.SIGUSR1)
         return self.wait()
 
-    def finish(self) -> Figures:
-        """End a load before its time, and assert that all went well."""
+    def finish(self, check: bool = True) -> Figures:
+        """End a load before its time, and wait()."""
         self.process.send_signal(signal.SIGUSR2)
-        return self.wait()
+        return self.wait(check)
 
     def __str__(self) -> str:
         return " ".join(self.command)

@@ -1,7 +1,8 @@
 """Waiting for a condition instead of for a fixed time."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count, takewhile
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,3 +18,9 @@ def wait_until(
             raise TimeoutError(f"waited {timeout:g} s for {what}")
         time.sleep(interval)
     return value
+
+
+def rounds(seconds: float, least: int = 2) -> Iterator[int]:
+    """Counts from 0 for that long, and for as much longer as a busy machine needs for `least`."""
+    deadline = time.monotonic() + seconds
+    return takewhile(lambda done: done < least or time.monotonic() < deadline, count())

@@ -109,7 +109,7 @@ def test_a_change_that_cannot_be_saved_fails_and_is_undone(target, tmp_path):
     shutil.rmtree(folder)
     assert taker.acquire(EXCLUSIVE, PREEMPT, holder.key) == Status.INTERNAL_ERROR
     assert (holder.write(), taker.write(), holder.news()) == (OK, CONFLICT, [])
-    assert "cannot write" in target.daemon.log()
+    target.daemon.wait_for_log("cannot write")
     releases = [
         holder.queue.submit(commands.release(nsid, 0, EXCLUSIVE, holder.key)) for _ in range(100)
     ]

@@ -1,8 +1,5 @@
 """Task management. What is aborted never reaches the disk afterwards."""
 
-import os
-import signal
-
 import pytest
 from scsi_disks import ram, resume, stalled
 from served import noise
@@ -125,13 +122,12 @@ def hung(start_daemon, serve_on):
     daemon.rpc.bdev_nvme_attach_controller(
         name="far", subnqn=export.nqn, **tcp_address(export.port)
     )
-    os.kill(remote.pid, signal.SIGSTOP)
-    os.waitpid(remote.pid, os.WUNTRACED)
+    remote.suspend()
     yield (
         serve_on(daemon, "farn1", ram(daemon.rpc), queue_depth=128),
-        lambda: os.kill(remote.pid, signal.SIGCONT),
+        remote.resume,
     )
-    os.kill(remote.pid, signal.SIGCONT)
+    remote.resume()
 
 
 def test_a_reset_waits_for_the_device_but_undoes_nothing_that_follows_it(hung):

@@ -122,5 +122,6 @@ def test_an_operation_that_stalls_times_out_and_the_next_call_works(slow):
     with Client(slow.socket, 0.3) as client:
         with pytest.raises(ReplyTimeout):
             client.bdev_lvol_inflate(name="pool/db")
+        client.timeout = None
         assert client.bdev_lvol_get_status()["operations"]
     slow_down(slow.rpc, 0)

@@ -120,7 +120,7 @@ def test_a_wrong_key_is_refused_and_logged(guarded):
     exchange = Chap(connected(guarded), WRONG_KEY, CONTROLLER_KEY).begin()
     assert reason_for_refusal(exchange, exchange.reply()) == WRONG_PROOF
     guarded.wait_for_queues(0)
-    assert "its key is not its dhchap_key" in guarded.daemon.log()
+    guarded.daemon.wait_for_log("its key is not its dhchap_key")
 
 
 def test_a_wrong_key_on_an_io_queue_leaves_the_controller_alone(guarded):

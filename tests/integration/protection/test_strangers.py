@@ -36,7 +36,7 @@ def test_a_flood_displaces_only_its_own_oldest_connections(daemon, serve):
     Chap(patient, *MUTUAL).run()
     for queue in [*admitted, target.queue(keys=MUTUAL)]:
         queue.read(1, 0, 512)
-    assert "see max_unadmitted" in daemon.log()
+    daemon.wait_for_log("see max_unadmitted")
 
 
 def test_a_flood_from_many_addresses_spares_a_host_that_is_opening_its_queues(daemon, serve):
@@ -117,7 +117,7 @@ def test_each_stage_has_a_deadline_that_talk_does_not_extend(target):
     admitted.read(1, 0, 512)
     time.sleep(0.5)
     in_line.connect(NQN, HOST_NQN, qid=99, cntlid=busy.cntlid)
-    assert "did not authenticate" in target.daemon.log()
+    target.daemon.wait_for_log("did not authenticate")
 
 
 def test_a_stranger_gets_few_slots_and_little_data(daemon, serve):

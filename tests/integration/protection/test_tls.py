@@ -137,7 +137,7 @@ def test_wrong_keys_and_identities_fail_the_handshake(secure):
     ]:
         with pytest.raises(HandshakeFailed):
             secure.controller(psk=psk)
-    assert f'its key for "NVMe0R01 {HOST_NQN} {NQN}" is not' in secure.daemon.log()
+    secure.daemon.wait_for_log(f'its key for "NVMe0R01 {HOST_NQN} {NQN}" is not')
     secure.controller(psk=OWN_PSK).keep_alive()
 
 
@@ -232,7 +232,7 @@ def test_a_forged_record_ends_the_connection(secure):
     queue = secure.queue(psk=OWN_PSK)
     os.write(queue.socket.fileno(), b"\x17\x03\x03\x00\x64" + noise(100))
     queue.wait_closed()
-    wait_until(lambda: "TLS record is malformed" in secure.daemon.log(), "the warning")
+    secure.daemon.wait_for_log("TLS record is malformed")
 
 
 def test_handshakes_that_are_cut_short_leave_nothing(secure):

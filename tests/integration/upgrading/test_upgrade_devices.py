@@ -14,7 +14,7 @@ from served import KIB, MIB, create_delay, noise
 from successors import Step, held_at, meddled
 
 from basalt import RpcError
-from support.daemon import free_port, tcp_address
+from support.daemon import DaemonExited, free_port, tcp_address
 from support.keys import Key
 from support.nvme import HOST_NQN, Controller, Status, commands
 from support.storage import MEDIA, image, run
@@ -120,7 +120,7 @@ def test_the_state_goes_on_with_its_lock_and_what_is_missing(keeper, start_daemo
 
     keeper.upgrade()
     assert keeper.rpc.state_get_status() == before
-    with pytest.raises(Exception, match="cannot lock"):
+    with pytest.raises(DaemonExited, match="cannot lock"):
         start_daemon("--state-dir", tmp_path / "state")
     (tmp_path / "away").rename(path)
     assert keeper.rpc.state_retry()["missing"] == []

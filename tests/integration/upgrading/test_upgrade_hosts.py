@@ -251,7 +251,7 @@ def test_a_silent_host_still_times_out(start_daemon, serve):
     with held_at(daemon, Step.CAUGHT_UP):
         controller.set_feature(Feature.KEEP_ALIVE_TIMER, 1000)
     controller.admin.wait_closed()
-    wait_until(lambda: "sent no keep-alive" in daemon.log(), "the reason")
+    daemon.wait_for_log("sent no keep-alive")
 
 
 def test_hosts_that_are_connecting_carry_on(target):

@@ -176,7 +176,7 @@ def test_a_successor_does_not_outlive_a_daemon_that_dies_before_the_commit(daemo
         daemon.process.wait()
     (daemon.folder / "go").touch()
     daemon.kill()
-    wait_until(lambda: "has not taken over" in daemon.log(), "its last words")
+    daemon.wait_for_log("has not taken over")
     wait_until(lambda: not os.path.exists(f"/proc/{successor}/exe"), "it to end")
 
 

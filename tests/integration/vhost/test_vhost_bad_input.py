@@ -77,7 +77,7 @@ def test_a_chain_with_no_status_is_given_back_and_not_run(guest):
 )
 def test_a_bad_ring_stops_alone_until_a_reset(shared_daemon, guest, head, advance, cause):
     guest.rings[0].offer(head, advance)
-    wait_until(lambda: cause in shared_daemon.log(), "a warning")
+    shared_daemon.wait_for_log(cause)
     assert (guest.write(0, noise(512), queue=1), guest.rings[0].used_index) == (OK, 0)
     guest.reset()
     assert guest.read(0, 512) == noise(512)

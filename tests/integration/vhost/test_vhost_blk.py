@@ -2,7 +2,6 @@
 
 import os
 import struct
-import time
 from pathlib import Path
 
 import pytest
@@ -175,16 +174,9 @@ def test_a_driver_without_flush_gets_durable_writes(daemon, attach, tmp_path, re
         lvs_name="store", lvol_name="thin", size_in_mib=4, thin_provision=True
     )
     guest = attach(serve_block(rpc, volume), refused_features=refused)
-    stall(rpc, bdev="EE_file", io_type="flush")
-    request = guest.start_write(0, noise(PAGE))
-    if fua:
-        time.sleep(0.2)
-        assert not request.has_ended
-    else:
-        assert request.wait() == OK
+    rpc.bdev_error_inject_error(name="EE_file", io_type="flush", error_type="failure")
+    assert guest.write(0, noise(PAGE)) == (IO_ERROR if fua else OK)
     rpc.bdev_error_inject_error(name="EE_file", io_type="clear", error_type="failure")
-    resume(rpc, "EE_file")
-    assert request.wait() == OK
 
 
 def test_ranges_are_checked_in_the_devices_own_blocks(rpc, attach):

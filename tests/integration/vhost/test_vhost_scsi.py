@@ -1,7 +1,6 @@
 """vhost-user-scsi as a transport. The commands themselves are tested over iSCSI."""
 
 import os
-import signal
 import struct
 import threading
 from contextlib import closing
@@ -211,12 +210,11 @@ def hung(start_daemon):
         guest.outcome(cdb.unit_ready())
         guest.run(cdb.reserve_out(cdb.REGISTER, 0, 1))
         guest.run(cdb.reserve_out(cdb.RESERVE, 1, kind=cdb.EXCLUSIVE))
-        os.kill(remote.pid, signal.SIGSTOP)
-        os.waitpid(remote.pid, os.WUNTRACED)
+        remote.suspend()
         guest.submit(cdb.write(0, noise(512)))
         wait_for_requests(daemon.rpc, 1, "host")
-    yield daemon, path, lambda: os.kill(remote.pid, signal.SIGCONT)
-    os.kill(remote.pid, signal.SIGCONT)
+    yield daemon, path, remote.resume
+    remote.resume()
 
 
 def test_a_guest_that_returns_before_its_writes_have_ended_keeps_its_reservation(hung):

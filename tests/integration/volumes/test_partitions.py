@@ -110,7 +110,7 @@ def test_the_backup_stands_in_for_a_damaged_table(server, disk, offset, grown):
     server.attach(disk)
     assert server.names() == NAMES
     assert server.bdev("Diskp1")["driver_specific"]["gpt"]["offset_blocks"] == 2048
-    wait_until(lambda: "the backup is used" in server.daemon.log(), "the warning")
+    server.daemon.wait_for_log("the backup is used")
 
 
 def test_two_damaged_tables_give_no_partition(server, disk):
@@ -118,7 +118,7 @@ def test_two_damaged_tables_give_no_partition(server, disk):
         patch(disk, offset, b"\x07")
     server.attach(disk)
     assert server.names() == ["Disk"]
-    wait_until(lambda: "both copies of the GPT" in server.daemon.log(), "the warning")
+    server.daemon.wait_for_log("both copies of the GPT")
 
 
 @pytest.mark.parametrize(

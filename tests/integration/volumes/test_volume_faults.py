@@ -31,7 +31,7 @@ def test_a_damaged_store_is_reported_and_never_written(pool):
 
     (fault,) = pool.faults()
     assert (fault["base_bdev"], "is damaged" in fault["reason"]) == ("Disk", True)
-    wait_until(lambda: fault["reason"] in pool.daemon.log(), "the report")
+    pool.daemon.wait_for_log(fault["reason"])
     assert fault["reason"] in refusal(pool.create, "b").message
     assert refusal(pool.rpc.bdev_lvol_check, bdev_name="Disk").code == -117
     assert refusal(pool.rpc.bdev_lvol_create_lvstore, bdev_name="Disk", lvs_name="x").code == -16

@@ -90,8 +90,10 @@ def test_a_hundred_kills_under_load_lose_nothing_acknowledged(make_pool, keeper,
             pass
 
     # The sanitizers make each start slow.
-    kills = 10 if keeper.build.sanitized else 100
-    for _ in range(kills):
+    least, kills = 10 if keeper.build.sanitized else 100, 0
+    # A busy machine gets through fewer writes before each kill.
+    while kills < least or sum(volume.oldest) <= least * DEPTH:
+        kills += 1
         queue = pool.queue
         threads = [
             threading.Thread(target=operate),
@@ -119,5 +121,4 @@ def test_a_hundred_kills_under_load_lose_nothing_acknowledged(make_pool, keeper,
                 del snapshots[name]
         volume.settle(pool.read(nsid, 0, MIB))
     assert pool.rpc.bdev_lvol_check(lvs_name="pool")
-    assert int(next(names)) > kills / 2
-    assert sum(volume.oldest) > kills * DEPTH
+    assert int(next(names)) > least / 2

@@ -11,7 +11,7 @@ from served import NAMESPACES_CHANGED, create_delay, noise
 
 from support.nvme import Status, commands
 from support.storage import image, run
-from support.waiting import wait_until
+from support.waiting import rounds, wait_until
 
 BLOCKS = CLUSTER // 512
 
@@ -64,7 +64,7 @@ def test_a_full_pool_says_so_and_deallocation_gives_space_back(make_pool, daemon
     pool.write(nsid, 0, noise(free * CLUSTER))
     beyond = commands.write(nsid, free * BLOCKS, noise(512))
     assert pool.queue.execute(beyond).status == Status.CAPACITY_EXCEEDED
-    wait_until(lambda: "is full" in daemon.log(), "the warning")
+    daemon.wait_for_log("is full")
     error = refusal(pool.create, "thick", thin=False)
     assert error.message.startswith("No space left on device: ")
     assert pool.volumes() == ["thin"]
@@ -357,22 +357,20 @@ def test_every_change_goes_on_under_verified_load(make_pool, daemon, nvme_load, 
     pool = make_pool(daemon, size=64 * MIB, base=ram_disk if kind == "malloc" else None)
     nsid = pool.serve(pool.create("a", 4 * MIB))
     export = replace(pool.export, nsid=nsid)
-    load = nvme_load.start(export, "-V", "-M", 50, "-c", 2, "-q", 16, "-o", 12288, "-t", 2).ready()
-    rounds = 0
-    while load.process.poll() is None or rounds == 0:
-        rounds += 1
+    load = nvme_load.start(export, "-V", "-M", 50, "-c", 2, "-q", 16, "-o", 12288, "-t", 60).ready()
+    for number in rounds(2, least=3):
         for name in "st":
             pool.snapshot("a", name)
         pool.rpc.bdev_lvol_resize(
-            name="pool/a", size=4 * MIB + rounds % 16 * CLUSTER + 1, force=True
+            name="pool/a", size=4 * MIB + number % 16 * CLUSTER + 1, force=True
         )
-        if rounds % 3 == 1:
+        if number % 3 == 1:
             pool.rpc.bdev_lvol_decouple_parent(name="pool/a")
-        elif rounds % 3 == 2:
+        elif number % 3 == 2:
             pool.rpc.bdev_lvol_inflate(name="pool/a")
-        for name in "st" if rounds % 3 == 2 else "ts":
+        for name in "st" if number % 3 == 2 else "ts":
             pool.rpc.bdev_lvol_delete(name=f"pool/{name}")
-    assert load.wait()["errors"] == 0
+    assert load.finish()["errors"] == 0
     assert pool.rpc.bdev_lvol_check(lvs_name="pool")
 
 
