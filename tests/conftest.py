@@ -10,7 +10,9 @@ from support.builds import ROOT, parse_builds
 from support.daemon import Daemon
 from support.load import LoadGenerator, compile_load_generator
 
-LAB = ROOT / "tests" / "lab"
+LAB, INTEGRATION = ROOT / "tests" / "lab", ROOT / "tests" / "integration"
+# What these test is Python, so one build of the daemon is enough.
+OF_THE_CLIENT = INTEGRATION / "declaring", INTEGRATION / "operating"
 
 
 def pytest_addoption(parser):
@@ -38,7 +40,9 @@ def pytest_generate_tests(metafunc):
     if "build" in metafunc.fixturenames:
         builds = metafunc.config.builds
         wants_both = metafunc.definition.get_closest_marker("both_builds")
-        if not (wants_both or metafunc.config.getoption("builds")):
+        if metafunc.definition.path.parent in OF_THE_CLIENT:
+            builds = builds[:1]
+        elif not (wants_both or metafunc.config.getoption("builds")):
             builds = [build for build in builds if build.sanitized]
         metafunc.parametrize("build", builds, ids=lambda b: b.name, indirect=True, scope="module")
 

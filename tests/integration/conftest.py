@@ -4,10 +4,13 @@ import socket
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+from fio_tool import Fio
 from gateway import DEFAULT_OPTIONS, Gateway
+from perf_tool import Perf
 from served import Target
 
 from support.daemon import Daemon
+from support.fixtures import closed_afterwards
 from support.storage import Storage
 from support.waiting import wait_until
 
@@ -74,10 +77,7 @@ def rpc(shared_daemon):
 @pytest.fixture
 def serve():
     """Makes Targets, and closes their hosts afterwards."""
-    with ExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_context(
-            closing(Target(*arguments, **options))
-        )
+    yield from closed_afterwards(Target)
 
 
 @pytest.fixture
@@ -87,8 +87,7 @@ def target(shared_daemon, serve):
 
 @pytest.fixture
 def gateway_on():
-    with ExitStack() as stack:
-        yield lambda daemon: stack.enter_context(closing(Gateway(daemon)))
+    yield from closed_afterwards(Gateway)
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +130,14 @@ def storage():
 def keeper(start_daemon, tmp_path):
     """A daemon with a state folder."""
     return start_daemon("--state-dir", tmp_path / "state")
+
+
+@pytest.fixture
+def fio(build, tmp_path):
+    with closing(Fio(build, tmp_path)) as fio:
+        yield fio
+
+
+@pytest.fixture
+def perf(build):
+    return Perf(build)

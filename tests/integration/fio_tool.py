@@ -4,16 +4,16 @@ import functools
 import json
 import os
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from outcome import Outcome
 
 from support.children import die_with_parent
-from support.daemon import SANITIZER_REPORT
+from support.config_file import write_config
 
 FIO_RACES = Path(__file__).with_name("fio_races.txt")
-PATIENCE_SECONDS = 60
+
 VERIFIED = {"rw": "randwrite", "verify": "crc32c", "iodepth": 16}
 
 
@@ -21,12 +21,7 @@ def moved(job):
     return job["write"]["io_bytes"], job["read"]["io_bytes"]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: int
-    output: str
-    errors: str
-
+class FioOutcome(Outcome):
     @property
     def jobs(self):
         """fio puts its own messages before the report."""
@@ -65,11 +60,8 @@ class Fio:
         self._processes = []
 
     def configure(self, *calls):
-        """Each call is a method and its parameters. Later runs use the file."""
-        path = self.folder / "bdevs.json"
-        config = [{"method": method, "params": params} for method, params in calls]
-        path.write_text(json.dumps({"subsystems": [{"subsystem": "bdev", "config": config}]}))
-        self._defaults["spdk_json_conf"] = path
+        """Later runs use the file."""
+        path = self._defaults["spdk_json_conf"] = write_config(self.folder, *calls)
         return path
 
     def start(self, *jobs, **options):
@@ -95,10 +87,7 @@ class Fio:
         return process
 
     def finish(self, process):
-        outcome_text = process.communicate(timeout=PATIENCE_SECONDS)
-        outcome = Outcome(process.returncode, *outcome_text)
-        assert outcome.status >= 0 and not SANITIZER_REPORT.search(outcome.errors), outcome.errors
-        return outcome
+        return FioOutcome.of(process)
 
     def succeed(self, process):
         """Returns the report of each job."""

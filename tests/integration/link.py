@@ -7,9 +7,9 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 
+from support.nvme.commands import CONNECT, FABRICS
 from support.nvme.pdu import COMMON_HEADER, Type
 
-FABRICS, CONNECT = 0x7F, 0x01
 DO_NOT_RETRY = 1 << 14
 COMMAND_ID_AT = {Type.CAPSULE_RESP: 20, Type.C2H_DATA: 8, Type.R2T: 8}
 
@@ -80,7 +80,7 @@ class Relay(socketserver.BaseRequestHandler):
                 if (opcode, kind) == (FABRICS, CONNECT):
                     queue_id = dwords[0] >> 16
                 self.commands[command_id] = Sent(queue_id, opcode, tuple(dwords))
-                self.server.commands.append(self.commands[command_id])
+                wire = self.server.pass_on(self.commands[command_id], wire)
             elif wire[0] == Type.H2C_TERM_REQ:
                 self.server.terminations.append(struct.unpack_from("<H", wire, 8)[0])
             if not self.server.is_silent:
@@ -114,6 +114,11 @@ class Link(socketserver.ThreadingTCPServer):
         self._thread.join()
         self.cut()
         self.server_close()
+
+    def pass_on(self, command, capsule):
+        """Returns what the target is to get."""
+        self.commands.append(command)
+        return capsule
 
     def cut(self):
         self.is_cut = True

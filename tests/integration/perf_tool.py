@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import pytest
+from outcome import Outcome
 
 from support.children import die_with_parent
-from support.daemon import SANITIZER_REPORT
 
 CORES = sorted(os.sched_getaffinity(0))[:2]
 TWO_CORES = hex(sum(1 << core for core in CORES))
@@ -22,12 +21,7 @@ def location(port, nqn=None, more=""):
     return f"trtype:TCP adrfam:IPv4 traddr:127.0.0.1 trsvcid:{port}{subsystem} {more}"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    status: int
-    output: str
-    errors: str
-
+class PerfOutcome(Outcome):
     @property
     def report(self):
         return json.loads(self.output)
@@ -64,9 +58,7 @@ class Perf:
 
     @staticmethod
     def outcome(process):
-        output, errors = process.communicate(timeout=60)
-        assert not SANITIZER_REPORT.search(errors), errors
-        return Outcome(process.returncode, output, errors)
+        return PerfOutcome.of(process)
 
     def run(self, flags, *arguments, **options):
         with self.start(flags, *arguments, **options) as process:

@@ -25,15 +25,27 @@ def noise(length, seed=0):
     return random.Random(seed).randbytes(length)
 
 
+def latencies(read_us=0, write_us=0):
+    """The parameters of a delay bdev that holds all I/O of a kind equally long."""
+    delays = {"read": read_us, "write": write_us}
+    return {
+        f"{share}_{kind}_latency": us for kind, us in delays.items() for share in ("avg", "p99")
+    }
+
+
 def create_delay(rpc, name, base, read_us=0, write_us=0):
-    return rpc.bdev_delay_create(
-        name=name,
-        base_bdev_name=base,
-        avg_read_latency=read_us,
-        p99_read_latency=read_us,
-        avg_write_latency=write_us,
-        p99_write_latency=write_us,
-    )
+    return rpc.bdev_delay_create(name=name, base_bdev_name=base, **latencies(read_us, write_us))
+
+
+def delay_reads(rpc, name, microseconds):
+    for kind in ("p99_read", "avg_read") if microseconds else ("avg_read", "p99_read"):
+        rpc.bdev_delay_update_latency(
+            delay_bdev_name=name, latency_type=kind, latency_us=microseconds
+        )
+
+
+def pending_io(rpc):
+    return sum(group["pending_bdev_io"] for group in rpc.nvmf_get_stats()["poll_groups"])
 
 
 def catch_up(queue):
@@ -80,8 +92,8 @@ class Target:
             self.rpc.bdev_malloc_create(name="Base", num_blocks=DISK_BLOCKS, block_size=512)
         return "Base"
 
-    def add_delayed(self, **latencies):
-        return self.add_namespace(create_delay(self.rpc, "Delay0", self._base(), **latencies))
+    def add_delayed(self, **delays):
+        return self.add_namespace(create_delay(self.rpc, "Delay0", self._base(), **delays))
 
     def add_faulty(self):
         self.rpc.bdev_error_create(base_name=self._base())

@@ -9,19 +9,22 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from keeper import bdev_names, configuration, crash, missing, namespaces, state_file
+from refusals import refusal
 from served import KIB, MIB, NAMESPACES_CHANGED, NQN, noise
 
-from basalt import Client, RpcError
+from basalt import Client
 from support import iscsi, nvme
 from support.builds import ROOT
 from support.ceph import POOL, USER, Ceph, new_key
+from support.config_file import call, config_text
 from support.daemon import RPC_PY, free_port
+from support.fixtures import closed_afterwards
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense
 from support.nvme import Status, commands
@@ -66,10 +69,9 @@ def image(new_image):
 @pytest.fixture
 def connect():
     """Gives a controller of an export."""
-    with ExitStack() as stack:
-        yield lambda export: stack.enter_context(
-            nvme.Controller(("127.0.0.1", export.port), export.nqn)
-        )
+    yield from closed_afterwards(
+        lambda export: nvme.Controller(("127.0.0.1", export.port), export.nqn)
+    )
 
 
 @pytest.fixture
@@ -92,12 +94,6 @@ def create(rpc, ceph, image, **params):
 
 def by_files(ceph):
     return {"user_id": USER, "config_file": str(ceph.conf), "key_file": str(ceph.keyring)}
-
-
-def refusal(function, *arguments, **params):
-    with pytest.raises(RpcError) as refused:
-        function(*arguments, **params)
-    return refused.value
 
 
 def bdev(daemon, name="Ceph0"):
@@ -213,7 +209,7 @@ def test_scsi_is_told_what_compare_and_write_can_do(ceph, new_image, shared_daem
 
 
 def test_a_multipath_host_loses_nothing_with_one_of_two_daemons(
-    ceph, new_image, shared_daemon, start_daemon, gateway, connect, nvme_load
+    ceph, new_image, shared_daemon, start_daemon, gateway, nvme_load
 ):
     image, victim = new_image(2), start_daemon()
     for daemon, first_id in (victim, 1), (shared_daemon, 1001):
@@ -415,8 +411,12 @@ def test_a_silent_cluster_holds_nothing_up(ceph, image, daemon, start_daemon, co
         daemon.wait_for_log("315360000`")
         assert re.search(r"1 stalled writes have been failed.* add \S+ 315360000`", daemon.log())
         stop.result()
-        for call, cause in (no_monitor, "no monitor"), (no_osd, "OSDs have not answered"), *resizes:
-            error, seconds = call.result()
+        for attempt, cause in (
+            (no_monitor, "no monitor"),
+            (no_osd, "OSDs have not answered"),
+            *resizes,
+        ):
+            error, seconds = attempt.result()
             assert error.code == -110 and cause in error.message and seconds < 10
     wait_until(lambda: not any("rbd" in each["Name"] for each in daemon.threads()), "the closing")
     create(daemon.rpc, ceph, image)
@@ -584,9 +584,9 @@ def test_spdks_file_is_imported_and_applied(ceph, new_image, daemon, tmp_path):
     image = {"pool_name": POOL, "rbd_name": first, "block_size": 512, "cluster_name": "ceph"}
 
     def document():
-        calls = [("bdev_rbd_create", image), ("bdev_rbd_register_cluster", cluster)]
-        config = [{"method": method, "params": params} for method, params in calls]
-        return json.dumps({"subsystems": [{"subsystem": "bdev", "config": config}]})
+        return config_text(
+            call("bdev_rbd_create", **image), call("bdev_rbd_register_cluster", **cluster)
+        )
 
     def apply(text, *flags):
         done = rpc_py(daemon, "apply", "-", *flags, stdin=text)

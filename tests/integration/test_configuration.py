@@ -1,6 +1,5 @@
 """Configuring the daemon from the command line, from files, and with SPDK's own client."""
 
-import json
 import os
 import shlex
 import subprocess
@@ -12,13 +11,13 @@ from served import NQN, create_delay, noise
 from spdk.rpc.client import JSONRPCClient, JSONRPCException
 
 from support import nvme
-from support.builds import ROOT
-from support.daemon import DaemonExited, free_port, tcp_address
+from support.builds import SAMPLES
+from support.config_file import call, config_text
+from support.daemon import RPC_PY, DaemonExited, free_port, tcp_address
 
-RPC_PY = [sys.executable, ROOT / "python_client" / "rpc.py"]
 SPDK_RPC = [Path(sys.executable).with_name("spdk-rpc")]
 # What save_config prints on SPDK v26.05.
-SAVED_BY_SPDK = Path(__file__).with_name("saved_by_spdk.json")
+SAVED_BY_SPDK = SAMPLES / "spdk-26.05.json"
 
 QUICK_START = """\
 sock_impl_set_options --impl=posix --enable-zerocopy-send-server
@@ -28,15 +27,12 @@ nvmf_subsystem_create nqn.2018-09.io.spdk:cnode1 -s SPDK001 -a -m 8
 nvmf_subsystem_add_ns nqn.2018-09.io.spdk:cnode1 Nvme0n1
 nvmf_subsystem_add_listener nqn.2018-09.io.spdk:cnode1 -t tcp -f ipv4 -s 4420 -a 127.0.0.1
 """
-CREATE_NULL = {
-    "method": "bdev_null_create",
-    "params": {"name": "Null0", "num_blocks": 8, "block_size": 512},
-}
+CREATE_NULL = call("bdev_null_create", name="Null0", num_blocks=8, block_size=512)
 
 
 def rpc_py(daemon, line="", stdin="", check=True):
     environment = {**os.environ, "BASALT_SOCKET": str(daemon.socket)}
-    command = [*RPC_PY, *shlex.split(line)]
+    command = [sys.executable, RPC_PY, *shlex.split(line)]
     done = subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
     assert (done.returncode == 0) == check, done.stdout + done.stderr
     return done.stdout
@@ -47,10 +43,6 @@ def spdk_rpc(daemon, *arguments, stdin=""):
     done = subprocess.run(command, input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-def bdev_section(*calls):
-    return json.dumps({"subsystems": [{"subsystem": "bdev", "config": calls}]}, indent=2)
 
 
 def state(rpc):
@@ -147,7 +139,7 @@ def test_a_file_that_spdk_saved_loads(start_daemon, tmp_path, way):
 
 def test_a_file_with_a_byte_order_mark_and_crlf_loads(start_daemon, tmp_path):
     path = tmp_path / "windows.json"
-    path.write_text(bdev_section(CREATE_NULL), encoding="utf-8-sig", newline="\r\n")
+    path.write_text(config_text(CREATE_NULL), encoding="utf-8-sig", newline="\r\n")
     assert start_daemon("-c", path).rpc.bdev_get_bdevs(name="Null0")
 
 
@@ -155,8 +147,8 @@ BAD_FILES = {
     "syntax": ('{\r\n  "subsystems": [\r\n    ?\r\n  ]\r\n}', ["bad.json:3:5"]),
     "empty": ("", ["bad.json:1"]),
     "shape": ('{"subsystems": 7}', ["bad.json", "subsystems"]),
-    "method": (bdev_section({"method": "bdev_nul_create"}), ["bad.json", "bdev_null_create"]),
-    "failed call": (bdev_section(CREATE_NULL, CREATE_NULL), ["bad.json", '"Null0" already exists']),
+    "method": (config_text({"method": "bdev_nul_create"}), ["bad.json", "bdev_null_create"]),
+    "failed call": (config_text(CREATE_NULL, CREATE_NULL), ["bad.json", '"Null0" already exists']),
 }
 
 

@@ -16,6 +16,7 @@ from raw_rpc import RawRpc, request
 from served import WAYS_TO_STALL, catch_up, noise
 
 from basalt import RpcError
+from support.config_file import call, write_config
 from support.daemon import DaemonExited
 from support.nvme import CommandFailed, Status, commands, pdu
 from support.waiting import wait_until
@@ -120,12 +121,8 @@ def test_only_owner_and_group_may_open_the_socket_whatever_the_umask(start_daemo
 
 def test_the_socket_appears_only_once_the_configuration_is_loaded(start_daemon, tmp_path):
     names = [f"Null{i}" for i in range(2000)]
-    calls = [
-        {"method": "bdev_null_create", "params": {"name": name, "num_blocks": 8, "block_size": 512}}
-        for name in names
-    ]
-    path = tmp_path / "config.json"
-    path.write_text(json.dumps({"subsystems": [{"subsystem": "bdev", "config": calls}]}))
+    calls = [call("bdev_null_create", name=name, num_blocks=8, block_size=512) for name in names]
+    path = write_config(tmp_path, *calls)
     assert start_daemon("-c", path).rpc.bdev_get_bdevs(name=names[-1])
 
 

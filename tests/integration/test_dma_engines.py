@@ -88,7 +88,7 @@ def test_copy_on_write_goes_through_the_engine(target, engine):
     assert content(target.add_namespace("pool/s")) == whole
 
 
-def test_verified_load_outlasts_every_change_of_engine(keeper, serve, nvme_load):
+def test_verified_load_outlasts_every_change_of_engine(keeper, nvme_load):
     rpc = keeper.rpc
     rpc.bdev_malloc_create(name="Disk", num_blocks=64 * KIB, block_size=512)
     options = "-V", "-d", "-M", 50, "-o", LONG, "-c", 2, "-q", 16, "-t", 60

@@ -15,18 +15,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
-from served import catch_up
+from served import KIB, MIB, catch_up
 
 from basalt import Client
 from basalt.errors import RpcError
 from support.children import drop_capability
 from support.nvme import Controller, Status, commands
+from support.nvme.commands import FUA
 from support.storage import MEDIA, frozen, image, run
 from support.waiting import wait_until
 
-KIB, MIB = 1 << 10, 1 << 20
-CAPACITY_EXCEEDED = 0x081
-FUA = 1 << 30
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 22, 38
 CAP_DAC_OVERRIDE = 1
 IO_URING_SETUP, IO_URING_ENTER = 425, 426  # The same on every architecture.
@@ -222,7 +220,7 @@ def test_a_full_file_system_fails_writes_until_there_is_room(
         if (status := queue.execute(commands.write(1, lba, data)).status) != Status.SUCCESS:
             break
         assert contents(path, lba * 512, len(data)) == data
-    assert status == CAPACITY_EXCEEDED
+    assert status == Status.CAPACITY_EXCEEDED
 
     ballast.unlink()
     run("sync", "--file-system", folder)
@@ -239,7 +237,7 @@ def test_a_limit_on_file_size_fails_the_write_and_spares_the_daemon(
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (MIB, MIB))
 
     across_the_limit = commands.write(1, MIB // 512 - 1, noise(1024))
-    assert queue.execute(across_the_limit).status == CAPACITY_EXCEEDED
+    assert queue.execute(across_the_limit).status == Status.CAPACITY_EXCEEDED
 
 
 # Durability

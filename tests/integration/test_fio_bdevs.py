@@ -4,40 +4,35 @@ import errno
 import os
 import signal
 import subprocess
-from contextlib import closing
 
 import pytest
-from fio_tool import VERIFIED, Fio, moved
+from fio_tool import VERIFIED, moved
+from served import latencies
 
+from support.config_file import call
 from support.storage import MIB, image
 from support.waiting import wait_until
 
 
-@pytest.fixture
-def fio(build, tmp_path):
-    with closing(Fio(build, tmp_path)) as fio:
-        yield fio
-
-
 def ram(name="Ram", block_size=4096, size=16 * MIB):
-    params = {"name": name, "num_blocks": size // block_size, "block_size": block_size}
-    return "bdev_malloc_create", params
+    return call(
+        "bdev_malloc_create", name=name, num_blocks=size // block_size, block_size=block_size
+    )
 
 
 def file_bdev(path, kind="aio", name="File", **params):
-    return f"bdev_{kind}_create", {"name": name, "filename": str(path), **params}
+    return call(f"bdev_{kind}_create", name=name, filename=str(path), **params)
 
 
 def slow(base="Ram", microseconds=200):
-    latencies = {
-        f"{kind}_{op}_latency": microseconds for kind in ("avg", "p99") for op in ("read", "write")
-    }
-    return "bdev_delay_create", {"name": "Slow", "base_bdev_name": base, **latencies}
+    delays = latencies(microseconds, microseconds)
+    return call("bdev_delay_create", name="Slow", base_bdev_name=base, **delays)
 
 
 def faulty(io_type, error_type, **params):
     fault = {"name": "EE_Ram", "io_type": io_type, "error_type": error_type, **params}
-    return ram(), ("bdev_error_create", {"base_name": "Ram"}), ("bdev_error_inject_error", fault)
+    create = call("bdev_error_create", base_name="Ram")
+    return ram(), create, call("bdev_error_inject_error", **fault)
 
 
 @pytest.mark.parametrize("kind", ["aio", "uring"])
@@ -236,7 +231,7 @@ def test_unlink_leaves_a_file_with_the_bdev_s_name(fio):
         ({"pre_read": 1}, "leave out pre_read"),
         ({"zonemode": "zbd", "zonesize": "1m"}, "has no zones"),
         ({"iodepth": 1 << 20, "bs": "16m"}, "lower iodepth or bs"),
-        ({"filename": "Rom"}, "bdevs.json has Ram, Under, Slow, Fixed, Full"),
+        ({"filename": "Rom"}, "config.json has Ram, Under, Slow, Fixed, Full"),
         ({"filename": "Under"}, "already claimed"),
         ({"spdk_json_conf": None}, "give spdk_json_conf=FILE"),
         ({"spdk_json_conf": "absent.json"}, "absent.json"),
@@ -294,8 +289,8 @@ def test_jobs_verify_thin_volumes_side_by_side(fio, tmp_path):
     volume = {"lvs_name": "pool", "size_in_mib": 4, "thin_provision": True}
     fio.configure(
         file_bdev(image(tmp_path)),
-        ("bdev_lvol_create_lvstore", store),
-        *(("bdev_lvol_create", volume | {"lvol_name": name}) for name in "ab"),
+        call("bdev_lvol_create_lvstore", **store),
+        *(call("bdev_lvol_create", lvol_name=name, **volume) for name in "ab"),
     )
     jobs = fio.run({"filename": "pool/a"}, {"filename": "pool/b"}, **VERIFIED)
     assert [moved(job) for job in jobs] == [(4 * MIB, 4 * MIB)] * 2

@@ -5,15 +5,17 @@ import socket
 from contextlib import closing
 
 import pytest
-from fio_tool import PATIENCE_SECONDS, VERIFIED, Fio, moved
+from fio_tool import VERIFIED, moved
 from link import Link
+from outcome import PATIENCE_SECONDS
 from served import MIB, NQN, OTHER_HOST_NQN, noise
 
+from support.config_file import call
 from support.daemon import free_port
+from support.nvme.commands import FUA, Io
 
 OTHER_NQN = "nqn.2026-01.org.example:other"
 ICREQ_DIGESTS_AT = 11
-WRITE, READ, FUA = 0x01, 0x02, 1 << 30
 ENDLESS = {"rw": "randrw", "iodepth": 8, "time_based": 1, "runtime": 3600}
 
 
@@ -26,14 +28,9 @@ def named(port, **keys):
 
 
 def attached(target, **params):
-    params = {"name": "Nvme0", "subnqn": NQN, **target.export.address, **params}
-    return "bdev_nvme_attach_controller", params
-
-
-@pytest.fixture
-def fio(build, tmp_path):
-    with closing(Fio(build, tmp_path)) as fio:
-        yield fio
+    return call(
+        "bdev_nvme_attach_controller", name="Nvme0", subnqn=NQN, **target.export.address, **params
+    )
 
 
 @pytest.fixture
@@ -102,8 +99,8 @@ def test_a_trim_clears_its_range_alone(fio, target, port):
 def test_sync_sets_fua_on_writes_alone(fio, port, sync):
     with closing(Link(("127.0.0.1", port))) as link:
         fio.run(filename=named(link.address[1]), size="8k", sync=sync, **VERIFIED)
-    assert [sent.dwords[2] & FUA for sent in link.io_commands(WRITE)] == [sync * FUA] * 2
-    assert [sent.dwords[2] & FUA for sent in link.io_commands(READ)] == [0] * 2
+    assert [sent.dwords[2] & FUA for sent in link.io_commands(Io.WRITE)] == [sync * FUA] * 2
+    assert [sent.dwords[2] & FUA for sent in link.io_commands(Io.READ)] == [0] * 2
 
 
 def test_the_target_s_status_is_reported(fio, target, port):

@@ -1,11 +1,10 @@
 """Shutdown, and the other commands that flush more than they name."""
 
 import pytest
-from served import catch_up, noise
+from served import catch_up, noise, pending_io
 
 from support.nvme import Closed, Status, commands
 from support.nvme.commands import Property
-from support.nvme.controller import CC_SHUTDOWN, CSTS_SHUTDOWN_COMPLETE, CSTS_SHUTDOWN_MASK
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.both_builds
@@ -13,28 +12,15 @@ pytestmark = pytest.mark.both_builds
 CSTS_FATAL = 1 << 1
 
 
-def begin_shutdown(controller):
-    configuration = controller.get_property(Property.CC) | CC_SHUTDOWN
-    controller.admin.run(commands.property_set(Property.CC, configuration))
-
-
-def is_shut_down(controller):
-    return controller.get_property(Property.CSTS) & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE
-
-
-def pending_io(target):
-    return sum(group["pending_bdev_io"] for group in target.rpc.nvmf_get_stats()["poll_groups"])
-
-
 def test_shutdown_closes_the_io_queues_and_keeps_the_data(target):
     controller = target.controller()
     queue = controller.io_queue()
     queue.write(1, 0, noise(4096))
-    begin_shutdown(controller)
+    controller.begin_shutdown()
     with pytest.raises(Closed):
         queue.read(1, 0, 4096)
     queue.close()
-    wait_until(lambda: is_shut_down(controller), "the shutdown")
+    wait_until(controller.is_shut_down, "the shutdown")
     assert not controller.get_property(Property.CSTS) & CSTS_FATAL
     assert target.queue().read(1, 0, 4096) == noise(4096)
 
@@ -47,12 +33,12 @@ def test_shutdown_is_acknowledged_at_once_and_complete_only_after_the_devices(ta
     queue = controller.io_queue()
     write = queue.submit(commands.write(nsid, 0, noise(512)))
     catch_up(queue)
-    begin_shutdown(controller)
-    wait_until(lambda: pending_io(target), f"the {stuck} to stick")
-    assert not is_shut_down(controller)
+    controller.begin_shutdown()
+    wait_until(lambda: pending_io(target.rpc), f"the {stuck} to stick")
+    assert not controller.is_shut_down()
     target.rpc.bdev_error_resume_pending(name="EE_Base")
     assert queue.wait(write).status == Status.SUCCESS
-    wait_until(lambda: is_shut_down(controller), "the shutdown")
+    wait_until(controller.is_shut_down, "the shutdown")
 
 
 def test_a_shutdown_whose_flush_fails_is_fatal(target):
@@ -69,12 +55,12 @@ def test_a_host_that_leaves_takes_its_stuck_flushes_with_it(target, way):
     target.inject("flush", "pending")
     controller = target.controller()
     if way == "shutdown":
-        begin_shutdown(controller)
+        controller.begin_shutdown()
     else:
         controller.io_queue().submit(commands.flush(commands.ALL_NAMESPACES))
-    wait_until(lambda: pending_io(target), "the flush to stick")
+    wait_until(lambda: pending_io(target.rpc), "the flush to stick")
     target.close()
-    wait_until(lambda: not pending_io(target), "the flush to be dropped")
+    wait_until(lambda: not pending_io(target.rpc), "the flush to be dropped")
 
 
 def test_a_stuck_flush_keeps_no_other_namespace_unflushed_and_can_be_aborted(target):
@@ -89,7 +75,7 @@ def test_a_stuck_flush_keeps_no_other_namespace_unflushed_and_can_be_aborted(tar
     queue = controller.io_queue()
     flush = queue.submit(commands.flush(commands.ALL_NAMESPACES))
     catch_up(queue)
-    assert pending_io(target) == 2
+    assert pending_io(target.rpc) == 2
     controller.admin.run(commands.abort(queue.qid, flush.cid))
     assert queue.wait(flush).status == Status.ABORT_REQUESTED
 

@@ -3,17 +3,17 @@
 import random
 
 import pytest
-from link import DO_NOT_RETRY, FABRICS
+from link import DO_NOT_RETRY
 from served import KIB, MIB, catch_up, noise
 
 from support.nvme import Status, commands
-from support.nvme.commands import Admin, Io, Property
+from support.nvme.commands import FABRICS, FUA, Admin, Io, Property
 from support.nvme.pdu import Type
 from support.waiting import rounds, wait_until
 
 pytestmark = pytest.mark.both_builds
 
-FUA = 1 << 30
+
 DIGESTS = {"hdgst": True, "ddgst": True}
 
 

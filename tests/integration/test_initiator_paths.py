@@ -3,13 +3,13 @@
 import time
 
 import pytest
-from link import DO_NOT_RETRY, FABRICS
+from link import DO_NOT_RETRY
 from served import noise
 
 from basalt import RpcError
 from support.daemon import tcp_address
 from support.nvme import Status, commands
-from support.nvme.commands import Io
+from support.nvme.commands import FABRICS, Io
 from support.waiting import rounds, wait_until
 
 

@@ -6,18 +6,13 @@ import signal
 import zlib
 
 import pytest
-from perf_tool import CORES, TWO_CORES, Perf, needs_two_cores
-from served import AN_HOUR_US, KIB, MIB, noise
+from perf_tool import CORES, TWO_CORES, needs_two_cores
+from served import AN_HOUR_US, KIB, MIB, latencies, noise
 
 from support.config_file import call, write_config
 from support.storage import image
 
 pytestmark = pytest.mark.both_builds
-
-
-@pytest.fixture
-def perf(build):
-    return Perf(build)
 
 
 @pytest.fixture
@@ -30,8 +25,7 @@ def ram(name="Ram0"):
 
 
 def delayed(read_us, write_us, base="Ram0"):
-    latencies = {"read": read_us, "write": write_us}
-    params = {f"{kind}_{op}_latency": us for op, us in latencies.items() for kind in ("avg", "p99")}
+    params = latencies(read_us, write_us)
     return ram(base), call("bdev_delay_create", name="Slow0", base_bdev_name=base, **params)
 
 
@@ -131,12 +125,8 @@ def test_verify_passes_on_a_file_and_reads_each_write_twice(perf, storage):
 def test_verify_covers_every_block_though_some_ios_are_slow(perf, config, storage):
     path = image(storage.folder(), 4 * MIB)
     disk = call("bdev_aio_create", name="File0", filename=str(path), block_size=4096)
-    latencies = {
-        f"{kind}_{op}_latency": us
-        for op in ("read", "write")
-        for kind, us in (("avg", 10), ("p99", 50_000))
-    }
-    uneven = call("bdev_delay_create", name="Slow0", base_bdev_name="File0", **latencies)
+    delays = latencies(10, 10) | {"p99_read_latency": 50_000, "p99_write_latency": 50_000}
+    uneven = call("bdev_delay_create", name="Slow0", base_bdev_name="File0", **delays)
     total = perf.succeed("-w verify -d 100% --json", config(disk, uneven)).report["total"]
     data = path.read_bytes()
     assert total["writes"]["ios"] == 1024

@@ -1,10 +1,11 @@
 """basalt-perf on controllers, against the daemon."""
 
 from collections import Counter
+from contextlib import closing
 
 import pytest
-from meddler import Access, meddling
-from perf_tool import TWO_CORES, Perf, location, needs_two_cores
+from meddler import Access, Meddler
+from perf_tool import TWO_CORES, location, needs_two_cores
 from served import DISK_BLOCKS, MIB, NQN
 
 from support.config_file import call, write_config
@@ -15,19 +16,14 @@ SPARE_BLOCK = DISK_BLOCKS - 8
 
 
 @pytest.fixture
-def perf(build):
-    return Perf(build)
-
-
-@pytest.fixture
 def direct(target):
     return location(target.export.port, NQN)
 
 
 @pytest.fixture
 def proxy(target):
-    with meddling(target.address) as server:
-        server.location = location(server.port, NQN)
+    with closing(Meddler(target.address)) as server:
+        server.location = location(server.address[1], NQN)
         yield server
 
 

@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+from keeper import configuration
 from served import KIB, NQN, noise
 
 from basalt import RpcError
@@ -28,11 +29,6 @@ PROMISED_METHODS = {
 }
 SMALL = {"num_blocks": 8, "block_size": 512}
 SECOND_NQN = "nqn.2026-01.org.example:second"
-
-
-def configuration(rpc):
-    sections = [section["subsystem"] for section in rpc.framework_get_subsystems()]
-    return [rpc.framework_get_config(name=name) for name in sections]
 
 
 def test_every_promised_method_is_listed(rpc):

@@ -175,7 +175,7 @@ def test_nesting_up_to_the_limit_is_parsed(raw):
     assert (reply["id"], reply["error"]["code"]) == (1, INVALID_PARAMS)
 
 
-def test_a_batch_past_the_limit_runs_none_of_its_calls(shared_daemon, raw, rpc):
+def test_a_batch_past_the_limit_runs_none_of_its_calls(raw, rpc):
     filler = [{"method": "log_get_level"}] * (MAX_BATCH - 1)
     assert raw.exchange([create_null("Within"), *filler])[0]["result"] == "Within"
     reply = raw.exchange([create_null("Beyond"), *filler, request()])

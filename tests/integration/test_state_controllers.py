@@ -23,11 +23,9 @@ from served import NQN, create_delay
 
 from basalt import Client, RpcError
 from support import nvme
-from support.nvme import commands
+from support.nvme import HOST_NQN, commands
 from support.storage import image
 from support.waiting import wait_until
-
-HOST_NQN = "nqn.2026-01.org.example:host"
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
 """What a start restores, and what becomes of settings whose devices are not there."""
 
 import fcntl
-import json
 import os
 import socket
 import threading
-from pathlib import Path
 
 import pytest
 from keeper import (
@@ -25,6 +23,8 @@ from served import NQN, create_delay, noise
 
 from basalt import RpcError
 from support import nvme
+from support.builds import SAMPLES
+from support.config_file import call, write_config
 from support.daemon import DaemonExited, tcp_address
 from support.storage import image
 from support.waiting import wait_until
@@ -73,9 +73,9 @@ def test_everything_comes_back_in_its_order_with_its_identifiers(keeper, target,
         assert controller.io_queue().read(1, 0, len(DATA)) == DATA
 
 
-def test_a_state_of_format_1_opens(keeper, tmp_path):
+def test_a_state_of_format_1_opens(keeper):
     """The sample was written by the first release, and must never change."""
-    sample = Path(__file__).with_name("state_format_1.txt")
+    sample = SAMPLES / "state-format-1.txt"
     keeper.kill()
     state_file(keeper).write_bytes(sample.read_bytes())
     keeper.start()
@@ -283,11 +283,9 @@ def test_a_listener_waits_for_its_address_and_returns_with_its_ana_states(keeper
     assert target.call("get_listeners") == [before]
 
 
-def config_file(path, *names):
-    size = {"num_blocks": 8, "block_size": 512}
-    calls = [{"method": "bdev_null_create", "params": size | {"name": name}} for name in names]
-    path.write_text(json.dumps({"subsystems": [{"subsystem": "bdev", "config": calls}]}))
-    return path
+def config_file(folder, *names):
+    calls = [call("bdev_null_create", name=name, num_blocks=8, block_size=512) for name in names]
+    return write_config(folder, *calls)
 
 
 def test_a_configuration_file_applies_only_until_something_is_saved(keeper, tmp_path):
@@ -295,9 +293,9 @@ def test_a_configuration_file_applies_only_until_something_is_saved(keeper, tmp_
         keeper.rpc.bdev_null_delete(name="Absent")
     keeper.kill()
     with pytest.raises(DaemonExited, match="already exists"):
-        keeper.start("-c", config_file(tmp_path / "bad.json", "Half", "Half"))
+        keeper.start("-c", config_file(tmp_path, "Half", "Half"))
 
-    good = config_file(tmp_path / "good.json", "Null0")
+    good = config_file(tmp_path, "Null0")
     keeper.start("-c", good)
     crash(keeper)
     assert bdev_names(keeper.rpc) == ["Null0"]
@@ -317,7 +315,7 @@ def test_with_wait_for_rpc_options_come_first_and_the_rest_on_request(keeper, tm
     keeper.rpc.framework_start_init()
     assert (keeper.rpc.log_get_level(), bdev_names(keeper.rpc)) == ("WARNING", ["Null0"])
     with pytest.raises(DaemonExited, match="either -c or --wait-for-rpc"):
-        crash(keeper, "--wait-for-rpc", "-c", config_file(tmp_path / "config.json"))
+        crash(keeper, "--wait-for-rpc", "-c", config_file(tmp_path))
 
 
 def test_without_a_state_folder_the_daemon_starts_blank(daemon):

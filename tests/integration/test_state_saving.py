@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from keeper import bdev_names, configuration, crash, create_null, missing, sealed, state_file
-from served import NQN
+from served import NQN, latencies
 
 from basalt import Client, ConnectionLost, RpcError
 from support.builds import ROOT
@@ -40,7 +40,6 @@ def random_calls(seed, file, port):
         name, base = rng.sample(["A", "B", "C", "D", "E", "F", AWKWARD_NAME], 2)
         new = {"name": name, "uuid": str(uuid.UUID(int=rng.getrandbits(128)))}
         size = {"num_blocks": 2048, "block_size": 512}
-        latencies = {f"{a}_{b}_latency": 1 for a in ("avg", "p99") for b in ("read", "write")}
         nqn = {"nqn": f"{NQN}/{rng.randrange(3)}"}
         host = {**nqn, "host": f"{NQN}-host{rng.randrange(3)}"}
         address = tcp_address(port, f"127.0.0.{rng.randrange(1, 3)}")
@@ -53,7 +52,7 @@ def random_calls(seed, file, port):
                 ("bdev_null_create", new | size),
                 ("bdev_malloc_create", new | size),
                 ("bdev_aio_create", new | {"filename": str(file), "readonly": True}),
-                ("bdev_delay_create", new | latencies | {"base_bdev_name": base}),
+                ("bdev_delay_create", new | latencies(1, 1) | {"base_bdev_name": base}),
                 ("bdev_null_delete", {"name": name}),
                 ("bdev_malloc_delete", {"name": name}),
                 ("bdev_aio_delete", {"name": name}),
@@ -164,7 +163,6 @@ def vhost_changes():
 def one_change_by_each_method(folder, target):
     nqn, address = {"nqn": NQN}, {"listen_address": tcp_address(free_port())}
     size, host = {"num_blocks": 2048, "block_size": 512}, {"host": NQN + "-host"}
-    latencies = {f"{a}_{b}_latency": 1 for a in ("avg", "p99") for b in ("read", "write")}
     yield "state_forget", {"name": "bdev/Lost"}
     yield "log_set_level", {"level": "ERROR"}
     yield "log_set_print_level", {"level": "NOTICE"}
@@ -198,7 +196,7 @@ def one_change_by_each_method(folder, target):
     yield "bdev_lvol_create", {"lvs_name": "pool", "lvol_name": "a", "size": 1}
     yield "bdev_set_qos_limit", {"name": "pool/a", "rw_ios_per_sec": 1000}
     yield "bdev_lvol_delete_lvstore", {"lvs_name": "pool"}
-    yield "bdev_delay_create", latencies | {"name": "Delay0", "base_bdev_name": "Null0"}
+    yield "bdev_delay_create", latencies(1, 1) | {"name": "Delay0", "base_bdev_name": "Null0"}
     latency = {"latency_type": "avg_read", "latency_us": 2}
     yield "bdev_delay_update_latency", latency | {"delay_bdev_name": "Delay0"}
     yield "bdev_error_create", {"base_name": "Delay0"}

@@ -3,7 +3,8 @@
 import time
 
 import pytest
-from served import AN_HOUR_US, KIB, MIB, catch_up, create_delay, noise
+from keeper import bdev_names
+from served import AN_HOUR_US, KIB, MIB, catch_up, create_delay, delay_reads, noise
 
 from basalt import RpcError
 from support.nvme import Status, commands
@@ -15,10 +16,6 @@ ONE_OF_EACH = {
     "unmap": lambda nsid: commands.deallocate(nsid, [(8, 1)]),
     "flush": commands.flush,
 }
-
-
-def names(rpc):
-    return {bdev["name"] for bdev in rpc.bdev_get_bdevs()}
 
 
 def test_a_null_device_discards_writes_at_any_size(target):
@@ -79,10 +76,7 @@ def test_a_delay_holds_io_at_least_as_long_as_asked(target):
 def test_a_new_latency_applies_to_new_io_of_its_kind(target):
     nsid, queue = target.add_delayed(), target.queue()
     queue.read(nsid, 0, 512)
-    for kind in ("p99_read", "avg_read"):
-        target.rpc.bdev_delay_update_latency(
-            delay_bdev_name="Delay0", latency_type=kind, latency_us=AN_HOUR_US
-        )
+    delay_reads(target.rpc, "Delay0", AN_HOUR_US)
     read = queue.submit(commands.read(nsid, 0, 512))
     queue.write(nsid, 0, noise(512))
     catch_up(queue)
@@ -111,10 +105,10 @@ def test_no_second_device_is_left_waiting_for_a_base(rpc):
 def test_stacked_devices_wait_for_their_base_and_release_it(rpc):
     create_delay(rpc, "Delay0", "EE_Late")
     rpc.bdev_error_create(base_name="Late")
-    assert names(rpc) == set()
+    assert bdev_names(rpc) == []
     rpc.bdev_null_create(name="Late", num_blocks=64, block_size=4096)
     rpc.bdev_wait_for_examine()
-    assert names(rpc) == {"Late", "EE_Late", "Delay0"}
+    assert set(bdev_names(rpc)) == {"Late", "EE_Late", "Delay0"}
     [top] = rpc.bdev_get_bdevs(name="Delay0")
     assert (top["num_blocks"], top["block_size"]) == (64, 4096)
     assert rpc.bdev_get_bdevs(name="Late")[0]["claimed"]

@@ -1,17 +1,16 @@
 """A blobfs in a file, for the programs that link the library."""
 
-import json
 from pathlib import Path
 
+from support.config_file import call, config_text
 from support.daemon import Daemon
 
 
 def write_disk_config(image: Path, engine: str = "aio") -> Path:
     """It calls the file's bdev "Disk"."""
-    disk = {"name": "Disk", "filename": str(image), "block_size": 512}
-    calls = [{"method": f"bdev_{engine}_create", "params": disk}]
+    disk = call(f"bdev_{engine}_create", name="Disk", filename=str(image), block_size=512)
     path = image.with_suffix(".json")
-    path.write_text(json.dumps({"subsystems": [{"subsystem": "bdev", "config": calls}]}))
+    path.write_text(config_text(disk))
     return path
 
 

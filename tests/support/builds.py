@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+SAMPLES = ROOT / "tests" / "samples"
 DEFAULT_FOLDERS = {
     "release": ROOT / "build",
     "sanitize": ROOT / "build" / "sanitize",

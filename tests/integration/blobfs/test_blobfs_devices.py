@@ -8,7 +8,7 @@ import pytest
 
 from basalt import RpcError
 from support.blobfs import make_blobfs, write_disk_config
-from support.builds import ROOT
+from support.builds import SAMPLES
 from support.storage import MIB, image, run
 
 
@@ -101,7 +101,7 @@ def test_damage_is_named_and_not_taken_for_a_blank_device(daemon, build, tmp_pat
 def test_a_blobfs_of_format_1_opens_whole(build, tmp_path):
     """The image was left by a kill, with an open file deleted. It must never change."""
     path = tmp_path / "format-1.img"
-    path.write_bytes(lzma.decompress((ROOT / "tests/samples/blobfs-format-1.img.xz").read_bytes()))
+    path.write_bytes(lzma.decompress((SAMPLES / "blobfs-format-1.img.xz").read_bytes()))
     wanted = {
         "empty": b"",
         "földer/gap": b"a" * 10 + bytes(99990) + b"b" * 10,

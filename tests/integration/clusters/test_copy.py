@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
+from disks import thin_volume
 from served import AN_HOUR_US, DISK_BLOCKS, KIB, MIB, catch_up, noise
 
 from support.nvme import Status, commands
@@ -24,12 +25,7 @@ def test_random_copies_match_a_model_even_where_ranges_overlap(target, tmp_path,
         file = image(tmp_path, 64 * MIB)
         bdev = target.rpc.bdev_aio_create(name="File", filename=str(file), block_size=512)
         if kind == "volume":
-            target.rpc.bdev_lvol_create_lvstore(
-                bdev_name=bdev, lvs_name="pool", cluster_sz=64 * KIB
-            )
-            bdev = target.rpc.bdev_lvol_create(
-                lvs_name="pool", lvol_name="a", size_in_mib=4, thin_provision=True
-            )
+            bdev = thin_volume(target.rpc, bdev, 4, 64 * KIB)
         nsid = target.add_namespace(bdev)
     queue = target.queue()
     for at in range(0, len(model), STEP):

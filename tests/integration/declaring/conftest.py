@@ -1,17 +1,22 @@
-"""apply, import and the collection are Python, so one build of the daemon is enough."""
+"""Ways to run apply, import and the collection's modules."""
 
 import io
 import json
+import subprocess
 import sys
-from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 import pytest
+from collection import COLLECTIONS, PACKAGE, PYTHON
 from declarations import IQN, WEB1, document
+from keeper import configuration
 
 from basalt.cli.main import main
 from support import iscsi
 from support.daemon import Daemon
+from support.fixtures import closed_afterwards
+from support.ports import free_port
 
 
 class Outcome(NamedTuple):
@@ -36,17 +41,13 @@ def no_default_daemon(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def start_daemon(pytestconfig):
-    build = pytestconfig.builds[0]
-    with ExitStack() as stack:
-        yield lambda *flags, **options: stack.enter_context(
-            Daemon(build, "--no-pci", *flags, **options)
-        )
+def start_daemon(start_daemon):
+    return partial(start_daemon, "--no-pci")
 
 
 @pytest.fixture(scope="module")
-def module_daemon(pytestconfig):
-    with Daemon(pytestconfig.builds[0], "--no-pci") as daemon:
+def module_daemon(build):
+    with Daemon(build, "--no-pci") as daemon:
         yield daemon
 
 
@@ -82,10 +83,11 @@ def apply(apply_to, shared_daemon):
 @pytest.fixture
 def log_in():
     """To an iSCSI target on this machine."""
-    with ExitStack() as stack:
-        yield lambda port, name=WEB1, target=IQN, **options: stack.enter_context(
-            closing(iscsi.Session(("127.0.0.1", port), target, name=name, **options))
+    yield from closed_afterwards(
+        lambda port, name=WEB1, target=IQN, **options: iscsi.Session(
+            ("127.0.0.1", port), target, name=name, **options
         )
+    )
 
 
 @pytest.fixture
@@ -99,3 +101,71 @@ def image(tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def run_for_ansible(tmp_path):
+    (tmp_path / "ansible.cfg").touch()
+    environment = {
+        "PATH": "/usr/bin:/bin",
+        "LC_ALL": "C.UTF-8",
+        "HOME": str(tmp_path),
+        "PYTHONPATH": f"{COLLECTIONS}:{tmp_path}/mocks",
+        "BASALT_SOCKET": str(tmp_path / "none"),
+        "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
+        "ANSIBLE_HOME": str(tmp_path),
+        "ANSIBLE_REMOTE_TEMP": str(tmp_path / "remote"),
+        "ANSIBLE_PIPELINING": "1",
+    }
+    options = {"env": environment, "cwd": tmp_path, "capture_output": True, "text": True}
+    return lambda *words, stdin="": subprocess.run(words, input=stdin, **options)
+
+
+@pytest.fixture
+def task(run_for_ansible, shared_daemon):
+    """Runs a module as Ansible does once it has shipped it, which is several times quicker."""
+
+    def start(module, check=False, **options):
+        options = {"socket": str(shared_daemon.socket), "_ansible_check_mode": check} | options
+        arguments = json.dumps({"ANSIBLE_MODULE_ARGS": options})
+        done = run_for_ansible(PYTHON, "-m", f"{PACKAGE}.{module}", stdin=arguments)
+        assert done.stderr == ""
+        return json.loads(done.stdout)
+
+    return start
+
+
+@pytest.fixture
+def converge(task, rpc):
+    """Checks, changes, and finds no more to change."""
+
+    def everything():
+        return configuration(rpc), rpc.bdev_lvol_get_lvstores(), rpc.bdev_lvol_get_lvols()
+
+    def start(module, **options):
+        before = everything()
+        checked = task(module, check=True, **options)
+        assert everything() == before
+        made = task(module, **options)
+        assert made.get("changes") and made["changed"] and checked["changed"], made
+        assert made["changes"] == checked["changes"]
+        assert everything() != before
+        again = task(module, **options)
+        assert (again["changed"], again["changes"]) == (False, [])
+        return made
+
+    return start
+
+
+@pytest.fixture
+def convert(rpc_py):
+    def run(source):
+        text = json.dumps(source) if isinstance(source, dict) else source
+        return rpc_py("import", "-", stdin=text)
+
+    return run
+
+
+@pytest.fixture
+def port():
+    return free_port()

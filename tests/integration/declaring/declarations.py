@@ -1,5 +1,8 @@
 """The calls of a configuration, in short."""
 
+from served import latencies
+
+from support.config_file import call
 from support.daemon import tcp_address
 
 NQN = "nqn.2026-01.org.example:disk"
@@ -11,10 +14,6 @@ UUID = "3f2b8c1e-5a47-4d09-b6e3-7c1d9a0f4e52"
 
 def document(calls):
     return {"subsystems": [{"subsystem": "any", "config": calls}]}
-
-
-def call(method, **params):
-    return {"method": method, "params": params}
 
 
 def ram_disk(name="Malloc0", **params):
@@ -30,9 +29,9 @@ def file(path, name="Disk0", **params):
 
 
 def delay(name, base, microseconds=0):
-    kinds = ("avg_read", "p99_read", "avg_write", "p99_write")
-    latencies = {f"{kind}_latency": microseconds for kind in kinds}
-    return call("bdev_delay_create", name=name, base_bdev_name=base, **latencies)
+    return call(
+        "bdev_delay_create", name=name, base_bdev_name=base, **latencies(microseconds, microseconds)
+    )
 
 
 def controller(name, port, nqn=NQN, **params):

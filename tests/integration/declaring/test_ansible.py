@@ -3,17 +3,16 @@
 import getpass
 import json
 import re
-import subprocess
 from contextlib import closing
 
 import pytest
 import yaml
+from collection import COLLECTION, MODULES, PACKAGE, PYTHON
 from declarations import (
     HOST,
     NQN,
     UUID,
     auth_group,
-    call,
     document,
     namespaces_of,
     null,
@@ -24,78 +23,21 @@ from keeper import bdev_names, configuration
 from operating.operator_tools import PASSWORD, USER, HttpGateway
 
 from support import nvme
-from support.builds import ROOT
+from support.config_file import call
 from support.daemon import free_port
 from support.keys import Key
 
-PYTHON = "/usr/bin/python3"
-COLLECTIONS = ROOT / "python_client"
-COLLECTION = COLLECTIONS / "ansible_collections" / "basalt" / "storage"
-MODULES = sorted(path.stem for path in (COLLECTION / "plugins" / "modules").glob("*.py"))
-PACKAGE = "ansible_collections.basalt.storage.plugins.modules"
-
 
 @pytest.fixture
-def run(tmp_path):
-    (tmp_path / "ansible.cfg").touch()
-    environment = {
-        "PATH": "/usr/bin:/bin",
-        "LC_ALL": "C.UTF-8",
-        "HOME": str(tmp_path),
-        "PYTHONPATH": f"{COLLECTIONS}:{tmp_path}/mocks",
-        "BASALT_SOCKET": str(tmp_path / "none"),
-        "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
-        "ANSIBLE_HOME": str(tmp_path),
-        "ANSIBLE_REMOTE_TEMP": str(tmp_path / "remote"),
-        "ANSIBLE_PIPELINING": "1",
-    }
-    options = {"env": environment, "cwd": tmp_path, "capture_output": True, "text": True}
-    return lambda *words, stdin="": subprocess.run(words, input=stdin, **options)
-
-
-@pytest.fixture
-def play(run):
+def play(run_for_ansible):
     """Gives all that it printed, and its count of changed tasks."""
 
     def start(playbook, *flags, status=0, **variables):
         variables |= {"ansible_python_interpreter": PYTHON, "ansible_become": False}
         local = ["-i", "localhost,", "-c", "local", "-e", json.dumps(variables)]
-        done = run("ansible-playbook", *local, playbook, *flags)
+        done = run_for_ansible("ansible-playbook", *local, playbook, *flags)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr, int(re.findall(r" changed=(\d+)", done.stdout)[-1])
-
-    return start
-
-
-@pytest.fixture
-def task(run, shared_daemon):
-    """Runs a module as Ansible does once it has shipped it, which is several times quicker."""
-
-    def start(module, check=False, **options):
-        options = {"socket": str(shared_daemon.socket), "_ansible_check_mode": check} | options
-        arguments = json.dumps({"ANSIBLE_MODULE_ARGS": options})
-        done = run(PYTHON, "-m", f"{PACKAGE}.{module}", stdin=arguments)
-        assert done.stderr == ""
-        return json.loads(done.stdout)
-
-    return start
-
-
-@pytest.fixture
-def converge(task, rpc):
-    """Checks, changes, and finds no more to change."""
-
-    def start(module, **options):
-        before = configuration(rpc)
-        checked = task(module, check=True, **options)
-        assert configuration(rpc) == before
-        made = task(module, **options)
-        assert made.get("changes"), made
-        assert (made["changed"], made["changes"]) == (checked["changed"], checked["changes"])
-        assert made["changed"] and configuration(rpc) != before
-        again = task(module, **options)
-        assert (again["changed"], again["changes"]) == (False, [])
-        return made
 
     return start
 
@@ -167,13 +109,13 @@ def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, t
         assert hidden not in output + journal.read_text()
 
 
-def test_ansible_doc_describes_the_options_that_each_module_takes(run):
+def test_ansible_doc_describes_the_options_that_each_module_takes(run_for_ansible):
     names = [f"basalt.storage.{module}" for module in MODULES]
-    shown = run("ansible-doc", *names)
+    shown = run_for_ansible("ansible-doc", *names)
     assert (shown.returncode, shown.stderr) == (0, "")
     grouped = yaml.safe_load((COLLECTION / "meta" / "runtime.yml").read_text())["action_groups"]
     assert (shown.stdout.count("\nEXAMPLES:"), MODULES) == (len(MODULES), grouped["all"])
-    documented = json.loads(run("ansible-doc", "--json", *names).stdout)
+    documented = json.loads(run_for_ansible("ansible-doc", "--json", *names).stdout)
     script = f"""
 import importlib, json
 modules = [importlib.import_module("{PACKAGE}." + name) for name in {MODULES}]
@@ -188,7 +130,8 @@ print(json.dumps([common | getattr(module, "OPTIONS", {{}}) for module in module
             for name, each in options.items()
         }
 
-    for name, taken in zip(names, json.loads(run(PYTHON, "-c", script).stdout), strict=True):
+    all_taken = json.loads(run_for_ansible(PYTHON, "-c", script).stdout)
+    for name, taken in zip(names, all_taken, strict=True):
         described = documented[name]["doc"]["options"]
         assert essentials(described, "suboptions") == essentials(taken, "options")
 

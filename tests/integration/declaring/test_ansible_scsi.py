@@ -1,12 +1,9 @@
 """The collection's modules for iSCSI and vhost."""
 
 from declarations import IQN, WEB1, WEB2, luns_of, null, vhost_disks
-from test_ansible import converge, run, task  # noqa: F401
 
 from support.daemon import free_port
 from support.iscsi import Chap
-
-# ruff: noqa: F811
 
 
 def test_a_target_from_its_groups_to_its_deletion(converge, task, rpc, log_in):

@@ -2,35 +2,11 @@
 
 import os
 
-import pytest
 from declarations import NQN, namespaces_of, ram_disk
-from keeper import configuration
-from test_ansible import run, task  # noqa: F401
-
-MIB = 2**20
+from served import MIB
 
 
-@pytest.fixture
-def converge(task, rpc):  # noqa: F811
-    """Checks, changes, and finds no more to change."""
-
-    def everything():
-        return configuration(rpc), rpc.bdev_lvol_get_lvstores(), rpc.bdev_lvol_get_lvols()
-
-    def start(module, **options):
-        before = everything()
-        checked = task(module, check=True, **options)
-        assert everything() == before
-        made = task(module, **options)
-        assert made.get("changed") and made["changes"] == checked["changes"], made
-        assert everything() != before
-        assert task(module, **options)["changes"] == []
-        return made
-
-    return start
-
-
-def test_a_volume_from_its_store_to_its_deletion(converge, task, rpc):  # noqa: F811
+def test_a_volume_from_its_store_to_its_deletion(converge, task, rpc):
     rpc.call(**ram_disk(num_blocks=65536))
     db = {"store": "pool", "name": "db"}
     assert "needs store pool" in str(task("volume", check=True, **db, size="1M")["warnings"])
@@ -56,7 +32,7 @@ def test_a_volume_from_its_store_to_its_deletion(converge, task, rpc):  # noqa: 
     assert (namespaces_of(rpc), rpc.bdev_lvol_get_lvols()) == ({}, [])
 
 
-def test_a_store_goes_with_its_snapshots_only_by_force(converge, task, rpc, image):  # noqa: F811
+def test_a_store_goes_with_its_snapshots_only_by_force(converge, task, rpc, image):
     os.truncate(path := image(), 32 * MIB)
     rpc.bdev_aio_create(name="Disk0", filename=str(path))
     rpc.bdev_lvol_create_lvstore(bdev_name="Disk0", lvs_name="pool")

@@ -2,14 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from declarations import (
     HOST,
     NQN,
     UUID,
-    call,
     controller,
     delay,
     file,
@@ -27,6 +25,8 @@ from keeper import bdev_names, configuration, crash, missing, namespaces
 from served import noise
 
 from support import nvme
+from support.builds import SAMPLES
+from support.config_file import call
 from support.daemon import free_port, tcp_address
 from support.waiting import wait_until
 
@@ -101,7 +101,7 @@ def test_a_saved_configuration_is_unchanged_here_and_the_same_elsewhere(
 
 def test_a_file_that_spdk_saved(start_daemon, apply_to):
     daemon = start_daemon()
-    text = (Path(__file__).parents[1] / "saved_by_spdk.json").read_text()
+    text = (SAMPLES / "spdk-26.05.json").read_text()
     text = text.replace('"4420"', f'"{free_port()}"')
     first = apply_to(daemon, text)
     assert first.changes

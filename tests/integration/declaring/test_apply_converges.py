@@ -6,7 +6,6 @@ import uuid
 
 import pytest
 from declarations import (
-    call,
     controller,
     delay,
     host,
@@ -19,6 +18,7 @@ from declarations import (
 )
 from keeper import configuration, crash
 
+from support.config_file import call
 from support.daemon import free_port, tcp_address
 
 SEEDS = range(int(os.environ.get("BASALT_APPLY_SEEDS", "4")))

@@ -12,7 +12,6 @@ from declarations import (
     WEB1,
     WEB2,
     auth_group,
-    call,
     document,
     file,
     initiator_group,
@@ -27,17 +26,13 @@ from keeper import configuration, missing
 
 from basalt import declared
 from basalt.declared.kinds import iscsi
+from support.config_file import call
 from support.daemon import free_port
 from support.iscsi import Chap, LoginRefused, cdb
 from support.waiting import wait_until
 
 SECRET, OTHER_SECRET = 'sesame, "open" \\1', "another sesame"
 CHAP = {"require_chap": True, "chap_group": 1}
-
-
-@pytest.fixture
-def port():
-    return free_port()
 
 
 @pytest.fixture
@@ -145,7 +140,7 @@ def test_the_options_start_as_apply_assumes(start_daemon, apply_to):
     assert "no longer requires CHAP" in apply_to(daemon, [call("iscsi_set_discovery_auth")]).errors
 
 
-def test_a_list_is_whole_but_a_lun_stays_until_it_is_pruned(apply, rpc, base, port):
+def test_a_list_is_whole_but_a_lun_stays_until_it_is_pruned(apply, rpc, base):
     apply([*base, initiator_group(WEB2, tag=2), iscsi_target("A", "B", maps=[(1, 1), (1, 2)])])
     config = [*base[:3], initiator_group(WEB1), iscsi_target("A")]
     assert apply(config).changes == [
@@ -213,7 +208,7 @@ def test_a_bar_that_would_hold_for_a_moment_needs_prune(apply, base, port, log_i
     assert apply(config[:1]).changes and apply(config).changes
 
 
-def test_a_barred_initiator_is_let_in_at_no_step(apply, rpc, base, port, log_in):
+def test_a_barred_initiator_is_let_in_at_no_step(apply, rpc, base, log_in):
     bar, moved = (initiator_group(f"!{WEB2}", tag=tag) for tag in (2, 3))
     apply([*base, bar, iscsi_target("A", maps=[(1, 1), (1, 2)])])
     other = free_port()

@@ -3,13 +3,11 @@
 import json
 import os
 import random
-from pathlib import Path
 
 import pytest
 from declarations import (
     HOST,
     NQN,
-    call,
     controller,
     document,
     file,
@@ -27,6 +25,8 @@ from keeper import configuration, crash, missing, namespaces
 
 from basalt import RpcError, declared
 from support import nvme
+from support.builds import SAMPLES
+from support.config_file import call
 from support.daemon import free_port
 from support.keys import Key
 from support.nvme import commands
@@ -172,7 +172,7 @@ def test_saving_and_loading(apply, shared_daemon, start_daemon, rpc_py, keys):
 
 def test_a_file_that_spdk_saved(start_daemon, apply_to, rpc_py, keys, tmp_path):
     port, second = free_port(), f"{NQN}2"
-    saved = json.loads((Path(__file__).parents[1] / "saved_by_spdk.json").read_text())
+    saved = json.loads((SAMPLES / "spdk-26.05.json").read_text())
     sections = {section["subsystem"]: section for section in saved["subsystems"]}
     sections["keyring"]["config"] = [keys["a"], keys["t"]]
     sections["nvmf"]["config"][-1:] = [

@@ -3,10 +3,11 @@
 import json
 
 import pytest
-from declarations import NQN, UUID, call, document, file, namespace, null, subsystem, transport
+from declarations import NQN, UUID, document, file, namespace, null, subsystem, transport
 from keeper import bdev_names, configuration
 
 from basalt import declared
+from support.config_file import call
 from support.daemon import free_port
 
 YAML = """\

@@ -5,10 +5,11 @@ import re
 
 import pytest
 import yaml
-from declarations import call, file, luns_of, null, vhost_blk, vhost_disks, vhost_scsi
+from declarations import file, luns_of, null, vhost_blk, vhost_disks, vhost_scsi
 from keeper import configuration, missing
 
 from support.builds import ROOT
+from support.config_file import call
 from support.daemon import free_port
 from support.waiting import wait_until
 

@@ -4,10 +4,12 @@ import os
 import subprocess
 
 import pytest
-from declarations import NQN, call, delay, file, namespace, namespaces_of, null, ram_disk, subsystem
+from declarations import NQN, delay, file, namespace, namespaces_of, null, ram_disk, subsystem
 from keeper import bdev_names, configuration, crash
+from served import MIB
 
-MIB = 2**20
+from support.config_file import call
+
 UNSEEN = " (unless it is found on the device)"
 
 
@@ -43,11 +45,6 @@ def limits_of(rpc, name):
 
 
 @pytest.fixture
-def daemon(start_daemon):
-    return start_daemon()
-
-
-@pytest.fixture
 def rpc(daemon):
     return daemon.rpc
 
@@ -58,7 +55,7 @@ def apply(apply_to, daemon):
 
 
 @pytest.fixture
-def converge(apply):
+def settle(apply):
     """A dry run tells what a real one does, after which nothing is left to do."""
 
     def run(config, *flags):
@@ -84,14 +81,14 @@ def partitioned(disk):
     return disk
 
 
-def test_volumes_are_made_and_used_by_alias(converge, apply, daemon, rpc, disk):
+def test_volumes_are_made_and_used_by_alias(settle, apply, daemon, rpc, disk):
     config = [
         *(subsystem(), namespace("Slow"), namespace("pool/db"), delay("Slow", "pool/log")),
         limits("pool/db", rw_ios_per_sec=5000),
         call("bdev_enable_histogram", name="pool/db", enable=True),
         *(volume(), volume("log", size=MIB + 1, thin_provision=True), store(), file(disk)),
     ]
-    assert converge(config).changes[1:4] == [
+    assert settle(config).changes[1:4] == [
         f"+  store pool: bdev_name Disk0, cluster_sz {MIB}{UNSEEN}",
         f"+  volume pool/db: size {2 * MIB}{UNSEEN}",
         f"+  volume pool/log: size {MIB + 1}, thin_provision true{UNSEEN}",
@@ -103,14 +100,14 @@ def test_volumes_are_made_and_used_by_alias(converge, apply, daemon, rpc, disk):
     assert apply(daemon.saved_config(), "--prune") == (0, "No changes.\n", "")
 
 
-def test_volumes_grow_and_are_never_shrunk_or_pruned(converge, rpc):
+def test_volumes_grow_and_are_never_shrunk_or_pruned(settle, rpc):
     base = [ram_disk(num_blocks=65536), store("Malloc0")]
-    assert UNSEEN not in converge([*base, volume(), volume("spare")]).output
+    assert UNSEEN not in settle([*base, volume(), volume("spare")]).output
     before = volumes_of(rpc)
     by_uuid = volume(size_in_mib=5, lvs_name=None, uuid=rpc.bdev_lvol_get_lvstores()[0]["uuid"])
-    assert converge([*base, by_uuid]).changes == [f"~  volume pool/db: size {2 * MIB} -> {5 * MIB}"]
-    assert "only bdev_lvol_resize shrinks it" in converge([*base, volume()], "--prune").errors
-    assert converge([], "--prune").changes == []
+    assert settle([*base, by_uuid]).changes == [f"~  volume pool/db: size {2 * MIB} -> {5 * MIB}"]
+    assert "only bdev_lvol_resize shrinks it" in settle([*base, volume()], "--prune").errors
+    assert settle([], "--prune").changes == []
     assert volumes_of(rpc) == before | {"pool/db": (before["pool/db"][0], 5)}
 
 
@@ -127,10 +124,10 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_blank_daemon_finds_the_store(converge, apply_to, rpc_py, daemon, disk, layout):
+def test_a_blank_daemon_finds_the_store(settle, apply_to, rpc_py, daemon, disk, layout):
     base, layers = LAYOUTS[layout]
     config = [file(disk), *layers, store(base), subsystem(), namespace("pool/db")]
-    converge([*config, volume(), volume("log")])
+    settle([*config, volume(), volume("log")])
     before, saved = volumes_of(daemon.rpc), daemon.saved_config()
     served = {1: before["pool/db"][0]}
     for words in (["apply", "-"], ["load_config"]):
@@ -140,7 +137,7 @@ def test_a_blank_daemon_finds_the_store(converge, apply_to, rpc_py, daemon, disk
         assert apply_to(daemon, saved, "--prune").changes == []
 
     daemon.restart()
-    done = converge([*config, volume(), volume("log", size_in_mib=3), volume("new")])
+    done = settle([*config, volume(), volume("log", size_in_mib=3), volume("new")])
     assert "found store pool on its device, with 2 declared volumes" in done.errors
     after = volumes_of(daemon.rpc)
     del after["pool/new"]
@@ -148,10 +145,10 @@ def test_a_blank_daemon_finds_the_store(converge, apply_to, rpc_py, daemon, disk
     assert namespaces_of(daemon.rpc) == served
 
 
-def test_an_alias_needs_no_declaration_of_its_volume(converge, daemon, disk):
-    converge([file(disk), store(), volume()])
+def test_an_alias_needs_no_declaration_of_its_volume(settle, daemon, disk):
+    settle([file(disk), store(), volume()])
     daemon.restart()
-    done = converge([file(disk), subsystem(), namespace("pool/db")])
+    done = settle([file(disk), subsystem(), namespace("pool/db")])
     assert "bdev pool/db cannot be seen yet" in done.errors
 
 
@@ -163,16 +160,16 @@ def test_an_alias_needs_no_declaration_of_its_volume(converge, daemon, disk):
         ([store(), volume(thin_provision=True)], "left as it is: it is thick"),
     ],
 )
-def test_what_is_found_and_differs_is_left_alone(converge, apply, daemon, disk, other, complaint):
-    converge([file(disk), store(), volume()])
+def test_what_is_found_and_differs_is_left_alone(settle, apply, daemon, disk, other, complaint):
+    settle([file(disk), store(), volume()])
     before = volumes_of(daemon.rpc)
     daemon.restart()
     assert complaint in apply([file(disk), *other]).complaint
     assert volumes_of(daemon.rpc) == before
 
 
-def test_refusals_come_before_any_change(converge, apply, rpc, disk, image):
-    converge([file(disk), store(), volume(), volume("thin", thin_provision=True), volume("old")])
+def test_refusals_come_before_any_change(settle, apply, rpc, disk, image):
+    settle([file(disk), store(), volume(), volume("thin", thin_provision=True), volume("old")])
     rpc.bdev_lvol_snapshot(lvol_name="pool/old", snapshot_name="monday")
     before = configuration(rpc), volumes_of(rpc)
     for complaint, calls in {
@@ -198,19 +195,19 @@ def test_refusals_come_before_any_change(converge, apply, rpc, disk, image):
     }.items():
         assert complaint in apply([null(), *calls]).complaint
         assert (configuration(rpc), volumes_of(rpc)) == before
-    assert "shares data with a snapshot" in converge([volume("old", thin_provision=False)]).errors
+    assert "shares data with a snapshot" in settle([volume("old", thin_provision=False)]).errors
 
 
-def test_pruning_spares_the_bdev_beneath_what_is_declared(converge, apply, rpc, partitioned):
+def test_pruning_spares_the_bdev_beneath_what_is_declared(settle, apply, rpc, partitioned):
     using = [subsystem(), namespace("pool/db"), namespace("Disk0p2")]
-    converge([file(partitioned), store("Disk0p1"), volume(), *using])
+    settle([file(partitioned), store("Disk0p1"), volume(), *using])
     before = configuration(rpc)
     for calls in ([store("Disk0p1")], [volume()], using[:2], using[::2]):
         assert "bdev Disk0" in (complaint := apply(calls, "--prune").complaint)
         assert "declare that too" in complaint and configuration(rpc) == before
-    assert converge([file(partitioned), *using], "--prune").changes == []
+    assert settle([file(partitioned), *using], "--prune").changes == []
     found = volumes_of(rpc)
-    assert "store pool is closed" in converge([], "--prune").errors
+    assert "store pool is closed" in settle([], "--prune").errors
     assert bdev_names(rpc) == []
     assert "holds a partition table" in apply([file(partitioned), store(name="new")]).complaint
     assert "name a partition, as Disk0p1" in apply([store(name="new")], "--dry-run").complaint
@@ -218,15 +215,15 @@ def test_pruning_spares_the_bdev_beneath_what_is_declared(converge, apply, rpc, 
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_volumes_come_back_with_a_bdev_that_is_made_again(converge, apply, rpc, disk, layout):
+def test_volumes_come_back_with_a_bdev_that_is_made_again(settle, apply, rpc, disk, layout):
     base, layers = LAYOUTS[layout]
     using = [subsystem(), namespace("pool/db"), limits("pool/db", w_mbytes_per_sec=9)]
-    converge([file(disk, block_size=512), *layers, store(base), volume(), *using])
+    settle([file(disk, block_size=512), *layers, store(base), volume(), *using])
     before = volumes_of(rpc), rpc.nvmf_get_subsystems(nqn=NQN), limits_of(rpc, "pool/db")
-    assert "-+ namespace 1" in converge([file(disk, fallocate=False)]).output
+    assert "-+ namespace 1" in settle([file(disk, fallocate=False)]).output
     assert "another block_size" in apply([file(disk, block_size=4096)]).complaint
     # Only the daemon knows that this UUID is taken.
-    converge([null(), split("Null0")])
+    settle([null(), split("Null0")])
     taken = rpc.bdev_get_bdevs(name="Null0p0")[0]["uuid"]
     complaint = apply([file(disk, uuid=taken)]).complaint
     assert "put back as they were" in complaint and "could not" not in complaint
@@ -248,57 +245,57 @@ def test_a_store_on_a_missing_bdev_is_not_taken_for_absent(apply_to, keeper, dis
     assert namespaces_of(keeper.rpc) == served
 
 
-def test_a_store_that_is_not_loaded_is_not_formatted(converge, apply, disk):
-    converge([file(disk), store()])
+def test_a_store_that_is_not_loaded_is_not_formatted(settle, apply, disk):
+    settle([file(disk), store()])
     (copy := disk.with_name("copy.img")).write_bytes(disk.read_bytes())
-    converge([file(copy, "Copy")])
+    settle([file(copy, "Copy")])
     assert "it is a copy of store" in apply([store("Copy", "other")], "--dry-run").complaint
 
 
-def test_a_store_is_found_by_a_declared_examination(converge, daemon, disk):
-    converge([file(disk), store(), volume()])
+def test_a_store_is_found_by_a_declared_examination(settle, daemon, disk):
+    settle([file(disk), store(), volume()])
     before = volumes_of(daemon.rpc)
     daemon.restart()
     manual = [call("bdev_set_options", bdev_auto_examine=False), call("bdev_examine", name="Disk0")]
-    converge([store(), volume(), file(disk), *manual])
+    settle([store(), volume(), file(disk), *manual])
     assert volumes_of(daemon.rpc) == before
 
 
-def test_splits(converge, apply, daemon, rpc, disk):
-    converge([file(disk), split(count=9, split_size_mb=16), subsystem(), namespace("Disk0p3")])
+def test_splits(settle, apply, daemon, rpc, disk):
+    settle([file(disk), split(count=9, split_size_mb=16), subsystem(), namespace("Disk0p3")])
     assert len(bdev_names(rpc)) == 5
     assert apply(daemon.saved_config(), "--prune").changes == []
     using = [file(disk), subsystem(), namespace("Disk0p1")]
-    converge([*using, split()], "--prune")
+    settle([*using, split()], "--prune")
     assert (
         rpc.bdev_get_bdevs(name="Disk0p1")[0]["num_blocks"] * 2
         == (rpc.bdev_get_bdevs(name="Disk0")[0]["num_blocks"])
     )
     assert "pruned with split of bdev Disk0" in apply(using, "--prune").complaint
-    converge([], "--prune")
+    settle([], "--prune")
     assert (
         "give a split_size_mb that fits" in apply([file(disk), split(split_size_mb=99)]).complaint
     )
 
 
-def test_a_split_volume(converge, apply, daemon, rpc, disk):
+def test_a_split_volume(settle, daemon, rpc, disk):
     config = [file(disk), store(), volume(), split("pool/db")]
-    converge(config)
+    settle(config)
     part = volumes_of(rpc)["pool/db"][0] + "p1"
-    converge([*config, subsystem(), namespace(part)], "--prune")
+    settle([*config, subsystem(), namespace(part)], "--prune")
     saved = daemon.saved_config()
     daemon.restart()
-    converge(saved)
+    settle(saved)
     assert namespaces_of(daemon.rpc) == {1: part}
 
 
-def test_rate_limits(converge, rpc):
-    converge([null(), limits("Null0", rw_ios_per_sec=1000), limits("Null0", r_mbytes_per_sec=5)])
-    converge([limits("Null0", w_mbytes_per_sec=7, r_mbytes_per_sec=0)])
+def test_rate_limits(settle, rpc):
+    settle([null(), limits("Null0", rw_ios_per_sec=1000), limits("Null0", r_mbytes_per_sec=5)])
+    settle([limits("Null0", w_mbytes_per_sec=7, r_mbytes_per_sec=0)])
     assert limits_of(rpc, "Null0") == {"rw_ios_per_sec": 1000, "w_mbytes_per_sec": 7}
-    converge([null(), limits("Null0", w_mbytes_per_sec=7)], "--prune")
+    settle([null(), limits("Null0", w_mbytes_per_sec=7)], "--prune")
     assert limits_of(rpc, "Null0") == {"w_mbytes_per_sec": 7}
     for lifting in ([limits("Null0", w_mbytes_per_sec=0)], []):
-        converge([limits("Null0", w_mbytes_per_sec=7)])
-        converge([null(), *lifting], "--prune")
+        settle([limits("Null0", w_mbytes_per_sec=7)])
+        settle([null(), *lifting], "--prune")
         assert limits_of(rpc, "Null0") == {}

@@ -7,25 +7,17 @@ from pathlib import Path
 
 import pytest
 from declarations import HOST, NQN, UUID, namespaces_of
+from imported import left_out, params_of
 from keeper import connect_status
 
 from support import nvme
-from support.builds import ROOT
+from support.builds import SAMPLES
 from support.daemon import free_port
 from support.keys import Key
 
-KERNEL = (ROOT / "tests" / "samples" / "nvmetcli.json").read_text()
-SPDK = (ROOT / "tests" / "samples" / "spdk-18.04.conf").read_text()
+KERNEL = (SAMPLES / "nvmetcli.json").read_text()
+SPDK = (SAMPLES / "spdk-18.04.conf").read_text()
 OPEN, WEB, SSDS = (f"nqn.2026-01.org.example:{name}" for name in ("open", "web", "ssds"))
-
-
-@pytest.fixture
-def convert(rpc_py):
-    def run(source):
-        text = json.dumps(source) if isinstance(source, dict) else source
-        return rpc_py("import", "-", stdin=text)
-
-    return run
 
 
 @pytest.fixture
@@ -40,16 +32,6 @@ def move(convert, start_daemon, apply_to):
         return daemon.rpc, imported.errors
 
     return run
-
-
-def params_of(outcome, method):
-    assert outcome.status == 0, outcome.errors
-    sections = json.loads(outcome.output)["subsystems"]
-    return [c["params"] for each in sections for c in each["config"] if c["method"] == method]
-
-
-def left_out(notes):
-    return re.findall(r": left out (.+?): ", notes)
 
 
 def test_the_kernel_target_sample(move, image):

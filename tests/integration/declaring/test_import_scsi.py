@@ -5,13 +5,13 @@ import os
 
 import pytest
 from declarations import WEB1, WEB2, luns_of, vhost_disks
-from test_import import convert, left_out, params_of  # noqa: F401
+from imported import left_out, params_of
 
-from support.builds import ROOT
+from support.builds import SAMPLES
 from support.daemon import free_port
 from support.iscsi import Chap, LoginRefused
 
-SAVED = (ROOT / "tests" / "samples" / "spdk-26.05-scsi.json").read_text()
+SAVED = (SAMPLES / "spdk-26.05-scsi.json").read_text()
 # SPDK ran on another core than the daemon does here.
 SAVED = SAVED.replace('"cpumask": "2"', f'"cpumask": "{1 << min(os.sched_getaffinity(0)):x}"')
 MUTUAL = Chap("web1", "example-secret-1", "target", "example-secret-2")
@@ -55,11 +55,6 @@ SECRETS = """
   Auth "web_2" "example-secret-4"
   Auth "twice" "example-secret-5" "target" "example-secret-5"
 """
-
-
-@pytest.fixture
-def port():
-    return free_port()
 
 
 @pytest.fixture
@@ -144,13 +139,13 @@ def test_an_ini_file_for_vhost(move):
     assert rpc.vhost_get_controllers(name="vm1")[0]["backend_specific"]["block"]["readonly"]
 
 
-def test_an_ini_file_without_its_secrets_admits_no_one(convert):  # noqa: F811
+def test_an_ini_file_without_its_secrets_admits_no_one(convert):
     outcome = convert(INI)
     assert "cat iscsi.conf auth.conf" in outcome.errors
     assert params_of(outcome, "iscsi_create_target_node")[0]["require_chap"]
 
 
-def test_a_target_goes_with_a_group_that_may_have_barred_someone(convert):  # noqa: F811
+def test_a_target_goes_with_a_group_that_may_have_barred_someone(convert):
     outcome = convert(INI.replace("127.0.0.1/24", "example.org"))
     assert "target iqn.2026-01.org.example:disk" in left_out(outcome.errors)
     assert params_of(outcome, "iscsi_create_target_node") == []
@@ -167,6 +162,6 @@ def test_a_target_goes_with_a_group_that_may_have_barred_someone(convert):  # no
     ],
     ids=lambda each: each[:20].strip(),
 )
-def test_a_mistake_is_located_and_shows_no_secret(convert, text, complaint):  # noqa: F811
+def test_a_mistake_is_located_and_shows_no_secret(convert, text, complaint):
     shown = convert(text).complaint
     assert complaint in shown and "example-secret" not in shown

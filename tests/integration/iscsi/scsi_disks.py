@@ -1,24 +1,10 @@
-"""Disks to serve, and ways to disturb them."""
+"""Ways to disturb an iSCSI target's disk, and to see what the target makes of it."""
 
 import select
 
 import pytest
-from served import MIB
 
 from support.iscsi import LoginRefused, Opcode
-
-BLOCKS = 16 * MIB // 512
-
-
-def ram(rpc, name="ram", **params):
-    return rpc.bdev_malloc_create(name=name, **{"num_blocks": BLOCKS, "block_size": 512} | params)
-
-
-def slow(rpc, microseconds, name="slow"):
-    """Its I/O ends in a later turn."""
-    kinds = "avg_read", "p99_read", "avg_write", "p99_write"
-    latencies = {f"{kind}_latency": microseconds for kind in kinds}
-    return rpc.bdev_delay_create(name=name, base_bdev_name=ram(rpc, f"under_{name}"), **latencies)
 
 
 def inject(target, io_type, error_type="pending", **params):

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from scsi_disks import ram
+from disks import ram
 
 from support.storage import image
 

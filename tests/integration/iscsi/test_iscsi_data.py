@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from scsi_disks import BLOCKS, inject, is_silent, ram, resume, slow, stalled
+from disks import SECTORS, ram, slow
+from scsi_disks import inject, is_silent, resume, stalled
 from served import KIB, MIB, noise
 
 from support.iscsi import IQN, Opcode, Pdu, Status, cdb
@@ -161,8 +162,8 @@ def test_an_ordered_command_divides_those_before_it_from_those_after(faulty):
 @pytest.mark.parametrize(("room", "residual"), [(0, 1024), (700, 324), (1024, 0), (5000, -3976)])
 def test_a_read_reports_its_residual(any_target, room, residual):
     session = any_target.session()
-    session.run(cdb.write(BLOCKS - 2, noise(1024)))
-    task = session.execute(cdb.read(BLOCKS - 2, 1024)._replace(room=room))
+    session.run(cdb.write(SECTORS - 2, noise(1024)))
+    task = session.execute(cdb.read(SECTORS - 2, 1024)._replace(room=room))
     assert (task.data, task.residual) == (noise(1024)[:room], residual)
 
 

@@ -5,7 +5,8 @@ import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
-from scsi_disks import is_silent, ram, refusal, slow
+from disks import ram, slow
+from scsi_disks import is_silent, refusal
 from served import noise
 
 from support.iscsi import INITIATOR, IQN, Chap, Connection, LoginStatus, Opcode, Pdu, cdb

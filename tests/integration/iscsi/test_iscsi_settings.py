@@ -9,11 +9,13 @@ import threading
 from pathlib import Path
 
 import pytest
+from disks import far, ram, slow
 from keeper import configuration, crash, missing
-from scsi_disks import ram, refusal, resume, slow, stalled
+from scsi_disks import refusal, resume, stalled
 from served import NQN, noise
 
 from basalt import RpcError
+from support.config_file import call, write_config
 from support.daemon import tcp_address
 from support.iscsi import IQN, Chap, Closed, LoginRefused, LoginStatus, Status, cdb
 from support.keys import write_private
@@ -268,8 +270,7 @@ def test_a_session_goes_on_when_an_upgrade_cannot_drain(daemon, serve_on):
 def test_a_login_waits_for_a_remote_disk_after_an_upgrade(start_daemon, serve_on):
     remote, daemon = start_daemon(), start_daemon()
     export = remote.export(ram(remote.rpc), nqn=NQN)
-    daemon.rpc.bdev_nvme_attach_controller(name="far", subnqn=NQN, **tcp_address(export.port))
-    target = serve_on(daemon, "farn1")
+    target = serve_on(daemon, far(daemon.rpc, export))
     target.session().run(cdb.write(0, noise(512)))
 
     def first_read():
@@ -319,13 +320,11 @@ def test_no_one_gets_in_while_a_file_is_being_loaded(daemon, serve_on, tmp_path)
     target = serve_on(daemon, ram(daemon.rpc))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         attach = {"name": "far", "subnqn": NQN, **tcp_address(silent.getsockname()[1])}
-        calls = [
-            *configuration(daemon.rpc),
-            {"method": "bdev_nvme_attach_controller", "params": attach},
-        ]
-        (tmp_path / "config").write_text(json.dumps({"subsystems": [{"config": calls}]}))
+        config = write_config(
+            tmp_path, *configuration(daemon.rpc), call("bdev_nvme_attach_controller", **attach)
+        )
         daemon.kill()
-        with subprocess.Popen([*daemon.command, "-c", tmp_path / "config"]) as starting:
+        with subprocess.Popen([*daemon.command, "-c", config]) as starting:
             try:
                 silent.settimeout(20)
                 with silent.accept()[0]:

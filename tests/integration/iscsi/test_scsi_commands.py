@@ -4,7 +4,8 @@ import struct
 import uuid
 
 import pytest
-from scsi_disks import BLOCKS, inject, ram, slow
+from disks import SECTORS, ram, slow
+from scsi_disks import inject
 from served import KIB, MIB, noise
 
 from support.iscsi import IQN, Status, cdb
@@ -143,7 +144,7 @@ def test_write_same_and_unmap_keep_to_their_ranges(rpc, serve):
     session, model = serve(slow(rpc, 10)).session(), bytearray(MIB)
     session.run(cdb.write_same(3, 1500, noise(512)))
     model[3 * 512 : 1503 * 512] = noise(512) * 1500
-    assert session.outcome(cdb.unmap((3, 1), (BLOCKS, 1))) == Sense.OUT_OF_RANGE
+    assert session.outcome(cdb.unmap((3, 1), (SECTORS, 1))) == Sense.OUT_OF_RANGE
     session.run(cdb.unmap((10, 5), (700, 0), (900, 100)))
     session.run(cdb.write_same(1200, 7, bytes(512), cdb.UNMAP))
     session.run(cdb.write_same(1300, 9, bytes(512)))

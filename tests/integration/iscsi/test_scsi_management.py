@@ -1,10 +1,10 @@
 """Task management. What is aborted never reaches the disk afterwards."""
 
 import pytest
-from scsi_disks import ram, resume, stalled
+from disks import far, ram
+from scsi_disks import resume, stalled
 from served import noise
 
-from support.daemon import tcp_address
 from support.iscsi import IQN, Opcode, Status, cdb
 from support.iscsi.cdb import Sense
 from support.iscsi.session import (
@@ -118,15 +118,9 @@ def test_a_reset_releases_what_reserve_has_taken(target, function):
 def hung(start_daemon, serve_on):
     """A target whose LUN 0 can neither end nor abort a write, and the way to let it go on."""
     remote, daemon = start_daemon(), start_daemon()
-    export = remote.export(ram(remote.rpc))
-    daemon.rpc.bdev_nvme_attach_controller(
-        name="far", subnqn=export.nqn, **tcp_address(export.port)
-    )
+    disk = far(daemon.rpc, remote.export(ram(remote.rpc)))
     remote.suspend()
-    yield (
-        serve_on(daemon, "farn1", ram(daemon.rpc), queue_depth=128),
-        remote.resume,
-    )
+    yield serve_on(daemon, disk, ram(daemon.rpc), queue_depth=128), remote.resume
     remote.resume()
 
 

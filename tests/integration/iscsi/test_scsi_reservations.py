@@ -3,8 +3,9 @@
 import struct
 
 import pytest
+from disks import ram
 from keeper import crash, missing
-from scsi_disks import ram, resume, stalled
+from scsi_disks import resume, stalled
 from served import noise
 
 from support.iscsi import INITIATOR, IQN, Status, cdb

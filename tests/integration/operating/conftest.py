@@ -1,13 +1,12 @@
-"""The operator's tools are Python, so one build of the daemon is enough for their tests."""
+"""An operator's environment, and gateways to the daemon."""
 
 import subprocess
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 from operator_tools import HttpGateway
 
-from support.daemon import Daemon
-from support.load import LoadGenerator, compile_load_generator
+from support.fixtures import closed_afterwards
 
 
 @pytest.fixture(autouse=True)
@@ -21,35 +20,9 @@ def plain_environment(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture(scope="module")
-def first_build(pytestconfig):
-    return pytestconfig.builds[0]
-
-
-@pytest.fixture
-def start_daemon(first_build):
-    with ExitStack() as stack:
-        yield lambda *flags, **options: stack.enter_context(Daemon(first_build, *flags, **options))
-
-
-@pytest.fixture(scope="module")
-def module_daemon(first_build):
-    with Daemon(first_build) as daemon:
-        yield daemon
-
-
-@pytest.fixture
-def nvme_load(first_build):
-    with closing(LoadGenerator(compile_load_generator(first_build.folder))) as generator:
-        yield generator
-
-
 @pytest.fixture
 def start_gateway():
-    with ExitStack() as stack:
-        yield lambda *arguments, **options: stack.enter_context(
-            closing(HttpGateway(*arguments, **options))
-        )
+    yield from closed_afterwards(HttpGateway)
 
 
 @pytest.fixture(scope="module")

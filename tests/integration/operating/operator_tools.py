@@ -57,6 +57,12 @@ def complaint_of(*words, **options):
     return done.stderr
 
 
+def findings(daemon, heading):
+    """What doctor says from that heading on, without the cures."""
+    shown = rpc_py("-s", daemon.socket, "doctor").stdout.partition(f"\n{heading}\n")[2]
+    return [" ".join(line.split()) for line in shown.splitlines() if " -> " not in line]
+
+
 def start_rpc_py(*words, **options):
     def prepare():
         die_with_parent()

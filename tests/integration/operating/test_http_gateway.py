@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from http.client import HTTPConnection
 
 import pytest
+from keeper import bdev_names
 from operator_tools import TOKEN, complaint_of, rpc_py
 
 import basalt
@@ -22,10 +23,6 @@ WAIT = VERSION | {"method": "framework_wait_init"}
 CREATE = VERSION | {"method": "bdev_null_create"}
 CREATE["params"] = {"name": "Null0", "num_blocks": 8, "block_size": 512}
 NOTIFY = {key: value for key, value in CREATE.items() if key != "id"}
-
-
-def names(rpc):
-    return [bdev["name"] for bdev in rpc.bdev_get_bdevs()]
 
 
 def status_of_raw(gateway, headers, body=""):
@@ -75,7 +72,7 @@ def test_batch_has_results_errors_and_no_answer_to_a_notification(http, rpc):
 @pytest.mark.parametrize("message", [NOTIFY, [NOTIFY]])
 def test_notification_has_run_when_its_empty_answer_comes(http, rpc, message):
     response = http.request(json=message)
-    assert (response.status_code, response.content, names(rpc)) == (200, b"", ["Null0"])
+    assert (response.status_code, response.content, bdev_names(rpc)) == (200, b"", ["Null0"])
 
 
 @pytest.mark.parametrize(
@@ -94,7 +91,8 @@ def test_notification_has_run_when_its_empty_answer_comes(http, rpc, message):
 )
 def test_bad_request_gets_a_json_rpc_error(http, rpc, body, code):
     response = http.request(data=body)
-    assert (response.status_code, response.json()["error"]["code"], names(rpc)) == (200, code, [])
+    assert (response.status_code, response.json()["error"]["code"]) == (200, code)
+    assert bdev_names(rpc) == []
 
 
 @pytest.mark.parametrize(
@@ -105,7 +103,7 @@ def test_nothing_is_served_without_the_password(http, rpc, header):
         response = http.request(method, path, None, json=CREATE, headers={"Authorization": header})
         assert response.status_code == 401
         assert response.headers["WWW-Authenticate"].startswith("Basic ")
-    assert names(rpc) == []
+    assert bdev_names(rpc) == []
 
 
 @pytest.mark.parametrize("header", [{"Origin": "null"}, {"Sec-Fetch-Site": "cross-site"}])
@@ -113,7 +111,7 @@ def test_web_page_cannot_call_with_a_cached_password(http, rpc, header):
     assert http.request(json=CREATE, headers=header).status_code == 403
     assert http.request("GET", "/", json=CREATE, headers=header).status_code == 405
     assert http.request("GET", "/metrics", headers=header).status_code == 200
-    assert names(rpc) == []
+    assert bdev_names(rpc) == []
 
 
 def test_limits_on_a_request(http, rpc):
@@ -125,7 +123,7 @@ def test_limits_on_a_request(http, rpc):
     assert status_of_raw(http, "Content-Length: -1", text) == 400
     assert status_of_raw(http, "Content-Length: 999", text) == 400
     assert status_of_raw(http, "Transfer-Encoding: chunked", "nonsense\r\n") == 400
-    assert names(rpc) == []
+    assert bdev_names(rpc) == []
 
 
 @pytest.mark.parametrize("head", [b"GET http://[ HTTP/1.1", b"GET / HTTP/1.1\r\n indented", b"{}"])
@@ -183,6 +181,7 @@ def test_only_plain_http_off_loopback_is_warned_of(http, start_gateway):
 
 
 @pytest.mark.parametrize(("scheme", "start"), [("http", b"POST / HT"), ("https", b"\x16\x03\x01")])
+@pytest.mark.usefixtures("build")  # for the fixture that it chooses
 def test_stalled_clients_make_room_for_others(request, certificate, scheme, start):
     gateway = request.getfixturevalue(scheme)
     with ExitStack() as stack:
@@ -269,5 +268,5 @@ def test_an_upgrade_is_refused_since_it_runs_a_program(http, rpc, tmp_path, in_b
         for reply in replies if in_batch else [replies]:
             assert reply["id"] == 7
             assert "runs a program" in reply["error"]["message"]
-    assert names(rpc) == []
+    assert bdev_names(rpc) == []
     assert not (tmp_path / "ran").exists()

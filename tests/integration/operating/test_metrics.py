@@ -54,14 +54,13 @@ def test_names_stay_text(http, target):
     assert metric("host_controllers", subsystem=NQN, host=odd_host) == 1
 
 
-def test_paths_and_gaps(start_daemon, start_gateway, target, tmp_path):
-    daemon = start_daemon("--state-dir", tmp_path / "state")
+def test_paths_and_gaps(keeper, start_gateway, target, tmp_path):
     (image := tmp_path / "image").write_bytes(bytes(4096))
-    daemon.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
-    daemon.rpc.bdev_nvme_attach_controller(name="Nvme0", subnqn=NQN, **target.export.address)
+    keeper.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
+    keeper.rpc.bdev_nvme_attach_controller(name="Nvme0", subnqn=NQN, **target.export.address)
     image.unlink()
-    daemon.restart()
-    metric = Scrape(start_gateway(daemon.socket))
+    keeper.restart()
+    metric = Scrape(start_gateway(keeper.socket))
     assert metric("state_kept") == metric("state_missing_settings") == 1
     assert metric("state_unsaved") == 0
     assert metric("nvme_paths_up", controller="Nvme0") == 1

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import termios
-from contextlib import ExitStack, closing
 
 import pytest
 from operator_tools import (
@@ -21,16 +20,14 @@ from operator_tools import (
 )
 from served import NQN, OTHER_HOST_NQN
 
+from support.fixtures import closed_afterwards
 from support.nvme import HOST_NQN
 from support.waiting import wait_until
 
 
 @pytest.fixture
 def start_top():
-    with ExitStack() as stack:
-        yield lambda daemon: stack.enter_context(
-            closing(Terminal("-s", daemon.socket, "top", "-i", 0.05))
-        )
+    yield from closed_afterwards(lambda daemon: Terminal("-s", daemon.socket, "top", "-i", 0.05))
 
 
 def test_status_draws_the_tree(target, http):
@@ -64,17 +61,16 @@ def test_status_draws_the_tree(target, http):
     assert "\n|-- namespace 7: " in plain and r"\xe9 (Null disk" in plain
 
 
-def test_status_shows_gaps_in_their_place(start_daemon, serve, target, tmp_path):
-    daemon = start_daemon("--state-dir", tmp_path / "state")
-    rpc, served = daemon.rpc, serve(daemon, nqn=NQN + "/50%")
+def test_status_shows_gaps_in_their_place(keeper, serve, target, tmp_path):
+    rpc, served = keeper.rpc, serve(keeper, nqn=NQN + "/50%")
     (image := tmp_path / "image").write_bytes(bytes(4096))
     served.add_namespace(rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512))
     served.add_null()
     image.unlink()
-    daemon.restart()
+    keeper.restart()
     patience = {"ctrlr_loss_timeout_sec": -1, "reconnect_delay_sec": 60}
     rpc.bdev_nvme_attach_controller(name="Nvme0", subnqn=NQN, **target.export.address, **patience)
-    status = lambda: output_of("-s", daemon.socket, "status")  # noqa: E731
+    status = lambda: output_of("-s", keeper.socket, "status")  # noqa: E731
     shown = status()
     assert f"├── the state is kept in {tmp_path}/state\n└── 2 settings MISSING;" in shown
     assert "\n├── namespace 2: MISSING: it needs bdev/File0\n├── namespace 3: Null0" in shown

@@ -3,7 +3,7 @@
 import uuid
 
 import pytest
-from operator_tools import output_of, rpc_py
+from operator_tools import findings, output_of
 from scraping import Scrape
 from served import NQN, OTHER_HOST_NQN
 
@@ -62,10 +62,6 @@ def test_metrics(guarded, http):
 
 
 def test_doctor(guarded, tmp_path):
-    def findings():
-        shown = rpc_py("-s", guarded.daemon.socket, "doctor").stdout.partition("\nAccess\n")[2]
-        return [" ".join(line.split()) for line in shown.splitlines() if " -> " not in line]
-
     (tmp_path / "chap").chmod(0o644)
     starts = [
         f"advice {tmp_path}/chap is open to others",
@@ -74,12 +70,13 @@ def test_doctor(guarded, tmp_path):
         f"advice {NQN} admits any host",
         f"advice {HOST_NQN} connected to {NQN} before a key was required",
     ]
-    assert [line[: len(start)] for line, start in zip(findings(), starts, strict=True)] == starts
+    found = findings(guarded.daemon, "Access")
+    assert [line[: len(start)] for line, start in zip(found, starts, strict=True)] == starts
     (tmp_path / "chap").chmod(0o600)
     guarded.call("remove_listener", listen_address=guarded.export.address)
     guarded.call("set_keys", host=OTHER_HOST_NQN)
     guarded.wait_for_queues(2)
-    [shut_out] = findings()
+    [shut_out] = findings(guarded.daemon, "Access")
     assert shut_out.startswith("PROBLEM") and shut_out.endswith(f"no psk for {OTHER_HOST_NQN}")
     guarded.call("remove_host", host=OTHER_HOST_NQN)
-    assert findings() == ["ok 2 keys, and no way around one"]
+    assert findings(guarded.daemon, "Access") == ["ok 2 keys, and no way around one"]

@@ -4,7 +4,7 @@ import socket
 from contextlib import closing
 
 import pytest
-from operator_tools import output_of, rpc_py
+from operator_tools import findings, output_of
 from scraping import Scrape
 
 from support.iscsi import INITIATOR, IQN, Chap, LoginRefused, Target, cdb
@@ -50,16 +50,15 @@ def test_status(guarded):
     ]
 
 
-def test_status_shows_gaps_in_their_place(start_daemon, tmp_path):
-    daemon = start_daemon("--state-dir", tmp_path / "state")
+def test_status_shows_gaps_in_their_place(keeper, tmp_path):
     (image := tmp_path / "image").write_bytes(bytes(4096))
-    daemon.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
-    target = Target(daemon, "File0", name=f"{IQN}/50%", require_chap=True)
-    daemon.stop()
+    keeper.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
+    target = Target(keeper, "File0", name=f"{IQN}/50%", require_chap=True)
+    keeper.stop()
     image.unlink()
     with socket.create_server(target.address):
-        daemon.start()
-        shown = output_of("-s", daemon.socket, "status")
+        keeper.start()
+        shown = output_of("-s", keeper.socket, "status")
     assert (
         f"{IQN}/50% (iSCSI, CHAP by auth group 0, which has NO SECRET)\n"
         "├── LUN 0: MISSING: it needs bdev/File0\n"
@@ -89,10 +88,6 @@ def test_metrics(guarded, http):
 
 
 def test_doctor(guarded, rpc, tmp_path):
-    def findings():
-        shown = rpc_py("-s", guarded.daemon.socket, "doctor").stdout.partition("\niSCSI\n")[2]
-        return [" ".join(line.split()) for line in shown.splitlines() if " -> " not in line]
-
     (tmp_path / "secret").chmod(0o644)
     rpc.iscsi_portal_group_set_auth(tag=1, require_chap=True, chap_group=2)
     rpc.iscsi_target_node_set_auth(name=IQN, require_chap=True, mutual_chap=True, chap_group=1)
@@ -105,9 +100,10 @@ def test_doctor(guarded, rpc, tmp_path):
         f"advice no initiator can reach {IQN}2",
         f"advice {IQN}2 has the secrets of auth group 1, yet admits initiators that give none",
     ]
-    assert [line[: len(start)] for line, start in zip(findings(), starts, strict=True)] == starts
+    found = findings(guarded.daemon, "iSCSI")
+    assert [line[: len(start)] for line, start in zip(found, starts, strict=True)] == starts
     (tmp_path / "secret").chmod(0o600)
     rpc.iscsi_portal_group_set_auth(tag=1)
     rpc.iscsi_target_node_set_auth(name=IQN)
     rpc.iscsi_delete_target_node(name=f"{IQN}2")
-    assert findings() == ["ok 1 target, 0 with CHAP"]
+    assert findings(guarded.daemon, "iSCSI") == ["ok 1 target, 0 with CHAP"]

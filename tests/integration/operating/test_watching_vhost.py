@@ -40,15 +40,14 @@ def test_status(folder, shared_daemon):
     ]
 
 
-def test_status_shows_a_missing_target_in_its_place(start_daemon, tmp_path):
-    daemon = start_daemon("--state-dir", tmp_path / "state")
+def test_status_shows_a_missing_target_in_its_place(keeper, tmp_path):
     (image := tmp_path / "image").write_bytes(bytes(4096))
-    daemon.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
-    daemon.rpc.vhost_create_scsi_controller(ctrlr="my vm")
-    daemon.rpc.vhost_scsi_controller_add_target(ctrlr="my vm", scsi_target_num=2, bdev_name="File0")
+    keeper.rpc.bdev_aio_create(name="File0", filename=str(image), block_size=512)
+    keeper.rpc.vhost_create_scsi_controller(ctrlr="my vm")
+    keeper.rpc.vhost_scsi_controller_add_target(ctrlr="my vm", scsi_target_num=2, bdev_name="File0")
     image.unlink()
-    daemon.restart()
-    shown = output_of("-s", daemon.socket, "status")
+    keeper.restart()
+    shown = output_of("-s", keeper.socket, "status")
     assert "/my vm\n├── target 2: MISSING: it needs bdev/File0\n" in shown
 
 

@@ -7,14 +7,13 @@ from contextlib import closing
 
 import pytest
 from operator_tools import ODD_NAME, ODD_NAME_SHOWN, Terminal, output_of
-from test_metrics import Scrape
+from scraping import Scrape
+from served import MIB, create_delay, delay_reads
 
 from basalt import Client, ReplyTimeout
 from support import nvme
 from support.nvme import commands
 from support.waiting import wait_until
-
-MIB = 2**20
 
 
 def add_store(rpc, base):
@@ -64,22 +63,13 @@ def test_status_iostat_and_metrics(start_daemon, start_gateway, tmp_path):
     assert metric("store_fault", bdev="Copy", store="") == 1
 
 
-def slow_down(rpc, seconds):
-    for kind in ("avg_read", "p99_read"):
-        rpc.bdev_delay_update_latency(
-            delay_bdev_name="Slow", latency_type=kind, latency_us=int(seconds * 1e6)
-        )
-
-
 @pytest.fixture
 def slow(start_daemon):
     """A daemon whose pool/db shares 32 MiB with a snapshot, on a device that can be slowed."""
     daemon = start_daemon()
     rpc = daemon.rpc
     rpc.bdev_malloc_create(name="Malloc0", num_blocks=20480, block_size=4096)
-    latencies = {f"{a}_{b}_latency": 0 for a in ("avg", "p99") for b in ("read", "write")}
-    rpc.bdev_delay_create(name="Slow", base_bdev_name="Malloc0", **latencies)
-    add_store(rpc, "Slow")
+    add_store(rpc, create_delay(rpc, "Slow", "Malloc0"))
     export = daemon.export(add_volume(rpc, "db", 32))
     with nvme.Controller(("127.0.0.1", export.port), export.nqn) as controller:
         writes = [commands.write(1, 256 * mib, b"x" * 4096, block_size=4096) for mib in range(32)]
@@ -90,13 +80,13 @@ def slow(start_daemon):
 
 def test_a_terminal_shows_progress_and_so_do_status_and_metrics(slow, start_gateway):
     gateway = start_gateway(slow.socket)
-    slow_down(slow.rpc, 0.5)
+    delay_reads(slow.rpc, "Slow", 500_000)
     uuid = slow.rpc.bdev_get_bdevs(name="pool/db")[0]["uuid"]
     with closing(Terminal("-s", slow.socket, "bdev_lvol_inflate", uuid, columns=60)) as terminal:
         wait_until(lambda: slow.rpc.bdev_lvol_get_status()["operations"], "the operation")
         shown, metric = output_of("-s", slow.socket, "status"), Scrape(gateway)
         terminal.wait_for(b"% of 32 MiB")
-        slow_down(slow.rpc, 0)
+        delay_reads(slow.rpc, "Slow", 0)
         assert terminal.status() == 0
     assert re.search(r"Running operations\n└── inflate pool/db: .* of 32 MiB", shown)
     labels = {"activity": "inflate", "name": "pool/db"}
@@ -111,17 +101,17 @@ def test_an_operation_that_advances_outlasts_the_timeout(slow, start_gateway, th
     place = slow.socket
     if through == "gateway":
         place = start_gateway(slow.socket, "--timeout", 1).url_with_password
-    slow_down(slow.rpc, 0.22)
+    delay_reads(slow.rpc, "Slow", 220_000)
     started = time.monotonic()
     assert output_of("-s", place, "-t", 1, "bdev_lvol_inflate", "pool/db") == ""
     assert time.monotonic() - started > 1.5
 
 
 def test_an_operation_that_stalls_times_out_and_the_next_call_works(slow):
-    slow_down(slow.rpc, 1.5)
+    delay_reads(slow.rpc, "Slow", 1_500_000)
     with Client(slow.socket, 0.3) as client:
         with pytest.raises(ReplyTimeout):
             client.bdev_lvol_inflate(name="pool/db")
         client.timeout = None
         assert client.bdev_lvol_get_status()["operations"]
-    slow_down(slow.rpc, 0)
+    delay_reads(slow.rpc, "Slow", 0)

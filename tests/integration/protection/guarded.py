@@ -2,7 +2,6 @@
 
 import pytest
 
-from basalt import RpcError
 from support import nvme
 from support.keys import Key
 
@@ -33,12 +32,6 @@ def connected(target, **fields):
     queue = target.unconnected_queue()
     queue.connect(target.nqn, nvme.HOST_NQN, **fields)
     return queue
-
-
-def refusal(function, *arguments, **params):
-    with pytest.raises(RpcError) as caught:
-        function(*arguments, **params)
-    return caught.value
 
 
 def connect_status(function, *arguments, **options):

@@ -13,8 +13,8 @@ from guarded import (
     admit_mutually,
     connect_status,
     connected,
-    refusal,
 )
+from refusals import refusal
 from served import OTHER_HOST_NQN, noise
 
 from support import nvme

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 from guarded import (
@@ -13,9 +14,9 @@ from guarded import (
     WRONG_PSK,
     admit,
     admit_mutually,
-    refusal,
 )
 from keeper import configuration, crash, missing
+from refusals import refusal
 from served import KIB, NQN, noise
 
 from support.keys import HASHES, Key
@@ -107,41 +108,40 @@ def test_tls_carries_a_verified_load_through_resets(target, gateway, nvme_load, 
         assert load.wait()["ios"]
 
 
+@contextmanager
+def openssl_server(*arguments):
+    """Gives its address, once it listens."""
+    port = free_port()
+    command = ["openssl", "s_server", "-accept", f"127.0.0.1:{port}", *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            while b"ACCEPT" not in server.stdout.readline():
+                assert server.poll() is None
+            yield "127.0.0.1", port
+        finally:
+            server.terminate()
+
+
 @pytest.mark.parametrize("form", [{"version": 0}, {"early": True}], ids=["0", "1-early"])
 def test_a_target_that_knows_only_an_older_identity_is_reached(gateway, form):
     """OpenSSL's server prints what it has decrypted, and then its own input is no answer."""
-    psk, port = derive(PSK, HOST_NQN, NQN, **form), free_port()
-    command = ["openssl", "s_server", "-nocert", "-accept", f"127.0.0.1:{port}"]
-    command += ["-psk", psk.key.hex(), "-psk_identity", psk.identity]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as server:
+    psk = derive(PSK, HOST_NQN, NQN, **form)
+    with openssl_server("-nocert", "-psk", psk.key.hex(), "-psk_identity", psk.identity) as address:
+        gateway.rpc.bdev_nvme_set_options(tcp_connect_timeout_ms=2000)
         try:
-            while b"ACCEPT" not in server.stdout.readline():
-                assert server.poll() is None
-            gateway.rpc.bdev_nvme_set_options(tcp_connect_timeout_ms=2000)
-            assert "is silent" in refusal(attach, gateway, ("127.0.0.1", port), psk=PSK).message
+            assert "is silent" in refusal(attach, gateway, address, psk=PSK).message
         finally:
             gateway.rpc.bdev_nvme_set_options(tcp_connect_timeout_ms=0)
-            server.stdin.close()
-            server.terminate()
 
 
 def test_a_certificate_does_not_stand_for_the_key(gateway, tmp_path):
-    port, pem = free_port(), str(tmp_path / "server.pem")
+    pem = str(tmp_path / "server.pem")
     request = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=target"]
     subprocess.run([*request, "-keyout", pem, "-out", pem], check=True, capture_output=True)
-    command = ["openssl", "s_server", "-cert", pem, "-accept", f"127.0.0.1:{port}"]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as server:
-        try:
-            while b"ACCEPT" not in server.stdout.readline():
-                assert server.poll() is None
-            error = refusal(attach, gateway, ("127.0.0.1", port), psk=PSK)
-            assert "certificate verify failed" in error.message
-        finally:
-            server.terminate()
+    with openssl_server("-cert", pem) as address:
+        assert "certificate verify failed" in refusal(attach, gateway, address, psk=PSK).message
 
 
 def test_keys_are_changed_on_a_live_controller_or_not_at_all(target, gateway, add_key):

@@ -15,9 +15,9 @@ from guarded import (
     admit,
     admit_mutually,
     connect_status,
-    refusal,
 )
 from keeper import configuration, crash, missing, state_file
+from refusals import refusal
 
 from support import nvme
 from support.keys import Key, write_private

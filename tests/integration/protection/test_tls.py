@@ -7,7 +7,8 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from guarded import MUTUAL, PSK, WRONG_PSK, admit, admit_mutually, connect_status, refusal
+from guarded import MUTUAL, PSK, WRONG_PSK, admit, admit_mutually, connect_status
+from refusals import refusal
 from served import DIGESTS, KIB, MIB, NQN, OTHER_HOST_NQN, noise
 
 from support import load, nvme

@@ -1,8 +1,9 @@
 """Namespaces that only some hosts see."""
 
 import pytest
-from guarded import INVALID_PARAMS, refusal
+from guarded import INVALID_PARAMS
 from keeper import crash, missing, namespaces
+from refusals import refusal
 from served import (
     AN_HOUR_US,
     NAMESPACES_CHANGED,

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
+from disks import thin_volume
 from gateway import GATEWAY_NQN, Gateway
 from raw_rpc import RawRpc, request
 from served import KIB, MIB, create_delay, noise
@@ -24,10 +25,7 @@ CLUSTER = 64 * KIB
 
 
 def add_thin_volume(target, base, mebibytes, store="store"):
-    target.rpc.bdev_lvol_create_lvstore(bdev_name=base, lvs_name=store, cluster_sz=CLUSTER)
-    return target.rpc.bdev_lvol_create(
-        lvs_name=store, lvol_name="thin", size_in_mib=mebibytes, thin_provision=True
-    )
+    return thin_volume(target.rpc, base, mebibytes, CLUSTER, store)
 
 
 def picture(daemon):

@@ -7,13 +7,13 @@ from served import DIGESTS, KIB, MIB, noise
 from successors import meddled
 
 from support import iscsi
-from support.builds import ROOT
+from support.builds import SAMPLES
 from support.keys import Key
 from support.nvme import HOST_NQN, Status, commands
 from support.nvme.commands import Feature
 from support.storage import image
 
-SAMPLE = ROOT / "tests" / "samples" / "handover-format-1.txt"
+SAMPLE = SAMPLES / "handover-format-1.txt"
 
 
 def test_the_fields_of_format_1_are_written_and_later_ones_are_passed_over(keeper, serve, storage):

@@ -13,7 +13,6 @@ from support.keys import Key
 from support.nvme import DISCOVERY_NQN, HOST_NQN, Status, commands, pdu, structures
 from support.nvme.chap import Chap
 from support.nvme.commands import Feature, Log, Property
-from support.nvme.controller import CC_SHUTDOWN, CSTS_SHUTDOWN_COMPLETE, CSTS_SHUTDOWN_MASK
 from support.nvme.tls import derive
 from support.storage import image
 from support.waiting import wait_until
@@ -142,10 +141,9 @@ def test_a_host_that_shuts_down_and_withholds_its_data_holds_nothing_up(target):
     controller = target.controller()
     queue = controller.io_queue()
     queue.wait_for_r2t(queue.submit(commands.write(1, 0, noise(64 * KIB)), answers_r2t=False))
-    configuration = controller.get_property(Property.CC) | CC_SHUTDOWN
-    controller.admin.run(commands.property_set(Property.CC, configuration))
+    controller.begin_shutdown()
     target.daemon.upgrade()
-    assert controller.get_property(Property.CSTS) & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE
+    assert controller.is_shut_down()
     assert target.queue().read(1, 0, 64 * KIB) == bytes(64 * KIB)
 
 

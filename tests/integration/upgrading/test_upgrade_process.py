@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from disks import thin_volume
 from raw_rpc import RawRpc, request
 from served import KIB, MIB, noise
 from successors import Step, children, held_at, meddled, script
@@ -26,10 +27,7 @@ def test_fifty_in_a_row_under_verified_load_leave_nothing_behind(target, storage
     rounds = 10 if daemon.build.sanitized else 50
     rpc.bdev_aio_create(name="File", filename=str(image(storage.folder())))
     rpc.bdev_malloc_create(name="Pool", num_blocks=128 * KIB, block_size=512)
-    rpc.bdev_lvol_create_lvstore(bdev_name="Pool", lvs_name="store", cluster_sz=64 * KIB)
-    thin = rpc.bdev_lvol_create(
-        lvs_name="store", lvol_name="thin", size_in_mib=32, thin_provision=True
-    )
+    thin = thin_volume(rpc, "Pool", 32, 64 * KIB)
     nsids = [1, target.add_namespace("File"), target.add_namespace(thin)]
     options = ["-V", "-M", 50, "-c", 2, "-q", 16, "-r", 2000, "-t", 1000]
     shapes = [["-d"], ["-o", 64 * KIB], []]
@@ -55,10 +53,7 @@ def test_fifty_in_a_row_under_verified_load_leave_nothing_behind(target, storage
 def loaded(target, nvme_load):
     """Afterwards the same daemon must serve the same hosts, and be able to upgrade."""
     target.rpc.bdev_malloc_create(name="Pool", num_blocks=32 * KIB, block_size=512)
-    target.rpc.bdev_lvol_create_lvstore(bdev_name="Pool", lvs_name="store", cluster_sz=64 * KIB)
-    thin = target.rpc.bdev_lvol_create(
-        lvs_name="store", lvol_name="thin", size_in_mib=8, thin_provision=True
-    )
+    thin = thin_volume(target.rpc, "Pool", 8, 64 * KIB)
     export = Export(target.nqn, target.export.port, target.add_namespace(thin))
     load = nvme_load.start(export, "-V", "-M", 50, "-r", 2000, "-t", 1000).ready()
     queue, daemon = target.queue(), target.daemon
@@ -137,10 +132,7 @@ def test_a_store_that_will_not_rest_is_named(target):
 def test_death_after_the_commit_is_an_ordinary_crash(keeper, serve, storage, step):
     target = serve(keeper)
     target.rpc.bdev_aio_create(name="File", filename=str(image(storage.folder())), block_size=512)
-    target.rpc.bdev_lvol_create_lvstore(bdev_name="File", lvs_name="store", cluster_sz=MIB)
-    thin = target.rpc.bdev_lvol_create(
-        lvs_name="store", lvol_name="thin", size_in_mib=4, thin_provision=True
-    )
+    thin = thin_volume(target.rpc, "File", 4, MIB)
     nsid = target.add_namespace(thin)
     target.queue().write(nsid, 0, noise(512))
     with pytest.raises(RpcError, match="has ended after it took over"):
@@ -237,7 +229,7 @@ def test_the_successor_has_the_same_cores(start_daemon):
     assert cores() == before
 
 
-def test_systemd_is_told_of_the_successor_before_that_feeds_the_watchdog(start_daemon, tmp_path):
+def test_systemd_is_told_of_the_successor_before_that_feeds_the_watchdog(start_daemon):
     name = f"basalt-test-{os.getpid()}"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"\0{name}")

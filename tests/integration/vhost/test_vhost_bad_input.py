@@ -7,8 +7,9 @@ import tempfile
 from contextlib import ExitStack, suppress
 
 import pytest
+from disks import ram
 from served import MIB, noise
-from vhost_disks import controller, ram, serve_block, wait_for_hang_up
+from vhost_disks import controller, serve_block, wait_for_hang_up
 
 from support.vhost import Closed, Message, Piece, block
 from support.vhost.block import IO_ERROR, OK

@@ -5,23 +5,19 @@ import struct
 from pathlib import Path
 
 import pytest
+from disks import SECTORS, far, faulty, ram, slow, thin_volume
 from served import KIB, MIB, NQN, noise
 from vhost_disks import (
-    SECTORS,
     controller,
-    faulty,
     file,
     grow,
-    ram,
     resume,
     serve_block,
-    slow,
     stall,
     wait_for_hang_up,
     wait_for_requests,
 )
 
-from support.daemon import tcp_address
 from support.vhost import Message, block
 from support.vhost.block import IO_ERROR, OK, UNSUPPORTED
 from support.vhost.front_end import state
@@ -94,8 +90,7 @@ def test_only_what_the_device_cannot_take_is_copied(rpc, attach, cuts, is_copied
 
 def test_data_that_will_be_digested_is_copied(rpc, attach, daemon):
     export = daemon.export(ram(daemon.rpc), nqn=NQN)
-    rpc.bdev_nvme_attach_controller(name="far", subnqn=NQN, ddgst=True, **tcp_address(export.port))
-    rpc.bdev_error_create(base_name="farn1")
+    rpc.bdev_error_create(base_name=far(rpc, export, ddgst=True))
     guest = attach(serve_block(rpc, "EE_farn1"))
     stall(rpc, bdev="EE_farn1")
     out = guest.memory.out(b"1" * 512, PAGE)
@@ -169,10 +164,7 @@ def test_a_driver_without_flush_gets_durable_writes(daemon, attach, tmp_path, re
     rpc = daemon.rpc
     file(rpc, tmp_path)
     rpc.bdev_error_create(base_name="file")
-    rpc.bdev_lvol_create_lvstore(bdev_name="EE_file", lvs_name="store", cluster_sz=MIB)
-    volume = rpc.bdev_lvol_create(
-        lvs_name="store", lvol_name="thin", size_in_mib=4, thin_provision=True
-    )
+    volume = thin_volume(rpc, "EE_file", 4, MIB)
     guest = attach(serve_block(rpc, volume), refused_features=refused)
     rpc.bdev_error_inject_error(name="EE_file", io_type="flush", error_type="failure")
     assert guest.write(0, noise(PAGE)) == (IO_ERROR if fua else OK)

@@ -6,23 +6,20 @@ import threading
 from contextlib import closing
 
 import pytest
+from disks import far, faulty, ram, slow
 from served import KIB, MIB, noise
 from vhost_disks import (
     controller,
-    faulty,
     file,
     grow,
-    ram,
     resume,
     serve_scsi,
-    slow,
     stall,
     wait_for_hang_up,
     wait_for_requests,
 )
 
 from basalt import Client
-from support.daemon import tcp_address
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense, Status
 from support.vhost import Piece, ScsiGuest, scsi
@@ -202,10 +199,7 @@ def hung(start_daemon):
     """A daemon whose guest holds a reservation, and has left a write that cannot be aborted."""
     remote, daemon = start_daemon(), start_daemon()
     export = remote.export(ram(remote.rpc))
-    daemon.rpc.bdev_nvme_attach_controller(
-        name="far", subnqn=export.nqn, **tcp_address(export.port)
-    )
-    path = serve_scsi(daemon.rpc, "farn1")
+    path = serve_scsi(daemon.rpc, far(daemon.rpc, export))
     with closing(ScsiGuest(path)) as guest:
         guest.outcome(cdb.unit_ready())
         guest.run(cdb.reserve_out(cdb.REGISTER, 0, 1))

@@ -9,23 +9,12 @@ import threading
 from pathlib import Path
 
 import pytest
+from disks import far, faulty, ram, slow
 from keeper import configuration, crash, missing
 from served import NQN, noise
-from vhost_disks import (
-    controller,
-    faulty,
-    file,
-    ram,
-    resume,
-    serve_block,
-    serve_scsi,
-    slow,
-    stall,
-    wait_for_requests,
-)
+from vhost_disks import controller, file, resume, serve_block, serve_scsi, stall, wait_for_requests
 
 from basalt import RpcError
-from support.daemon import tcp_address
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense
 from support.vhost import Closed, ScsiGuest
@@ -214,8 +203,7 @@ def test_controllers_wait_for_a_missing_bdev(keeper, attach, tmp_path):
 def test_an_attached_guest_gets_back_a_disk_that_was_lost(start_daemon, keeper, attach, tmp_path):
     remote, rpc = start_daemon(), keeper.rpc
     export = remote.export(file(remote.rpc, tmp_path), nqn=NQN)
-    rpc.bdev_nvme_attach_controller(name="far", subnqn=NQN, **tcp_address(export.port))
-    guest = attach(serve_block(rpc, "farn1"))
+    guest = attach(serve_block(rpc, far(rpc, export)))
     rpc.vhost_controller_set_coalescing(ctrlr="disk", delay_base_us=1, iops_threshold=1000)
     guest.write(0, noise(512))
     before = rpc.framework_get_config(name="vhost_blk")
@@ -340,8 +328,7 @@ def test_an_upgrade_needs_force_while_a_scsi_guest_is_attached(daemon, attach):
 def test_a_controller_on_a_remote_disk_returns_after_an_upgrade(start_daemon, attach):
     remote, daemon = start_daemon(), start_daemon()
     export = remote.export(ram(remote.rpc), nqn=NQN)
-    daemon.rpc.bdev_nvme_attach_controller(name="far", subnqn=NQN, **tcp_address(export.port))
-    guest = attach(serve_block(daemon.rpc, "farn1"))
+    guest = attach(serve_block(daemon.rpc, far(daemon.rpc, export)))
     guest.write(0, noise(512))
     daemon.upgrade()
     guest.reconnect()

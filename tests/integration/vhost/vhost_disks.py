@@ -1,25 +1,8 @@
 """Disks to serve to guests, and ways to disturb them."""
 
-from served import MIB, create_delay
+from served import MIB
 
 from support.waiting import wait_until
-
-SECTORS = 16 * MIB // 512
-
-
-def ram(rpc, name="ram", block_size=512):
-    return rpc.bdev_malloc_create(
-        name=name, num_blocks=16 * MIB // block_size, block_size=block_size
-    )
-
-
-def slow(rpc):
-    return create_delay(rpc, "slow", ram(rpc), 100, 100)
-
-
-def faulty(rpc):
-    rpc.bdev_error_create(base_name=ram(rpc))
-    return "EE_ram"
 
 
 def file(rpc, folder, name="file", **params):

@@ -2,21 +2,13 @@
 
 from contextlib import ExitStack
 
-import pytest
+from served import KIB, MIB
 
-from basalt import RpcError
 from support import nvme
 from support.storage import image
 
-KIB, MIB = 1 << 10, 1 << 20
 CLUSTER = 64 * KIB
 NQN = "nqn.2026-01.org.example:volumes"
-
-
-def refusal(call, *arguments, **params):
-    with pytest.raises(RpcError) as caught:
-        call(*arguments, **params)
-    return caught.value
 
 
 class Server:

@@ -8,8 +8,8 @@ import zlib
 
 import pytest
 from keeper import crash, missing
-from pools import KIB, MIB, refusal
-from served import noise
+from refusals import refusal
+from served import KIB, MIB, noise
 
 from support.storage import image, run
 from support.waiting import wait_until

@@ -5,10 +5,11 @@ import shutil
 
 import pytest
 from keeper import crash, missing
-from pools import CLUSTER, KIB, MIB, faulty_base, inject, refusal
-from served import noise
+from pools import CLUSTER, faulty_base, inject
+from refusals import refusal
+from served import KIB, MIB, noise, pending_io
 
-from support.builds import ROOT
+from support.builds import SAMPLES
 from support.nvme import commands
 from support.storage import run
 from support.waiting import wait_until
@@ -166,15 +167,12 @@ def test_a_stalled_device_under_a_store_does_not_keep_the_daemon_from_stopping(m
 
 
 def test_a_volume_may_go_while_a_store_is_being_made_on_it(make_pool, daemon, in_background):
-    def pending():
-        return sum(each["pending_bdev_io"] for each in pool.rpc.nvmf_get_stats()["poll_groups"])
-
     pool = make_pool(daemon, base=faulty_base)
     daemon.ensure_transport()
     pool.create("a", 8 * MIB)
     inject(pool.rpc, "write", "pending")
     deletion = in_background(daemon, "bdev_lvol_delete", name="pool/a")
-    wait_until(pending, "the deletion to stick")
+    wait_until(lambda: pending_io(pool.rpc), "the deletion to stick")
     params = {"bdev_name": "pool/a", "lvs_name": "inner", "cluster_sz": CLUSTER, "force": True}
     creation = in_background(daemon, "bdev_lvol_create_lvstore", **params)
     wait_until(lambda: pool.bdev("pool/a")["claimed"], "the creation to begin")
@@ -185,7 +183,7 @@ def test_a_volume_may_go_while_a_store_is_being_made_on_it(make_pool, daemon, in
 def test_a_store_of_format_1_opens_whole(server, tmp_path):
     """The image was left by a kill. It holds every kind of record, and must never change."""
     path = tmp_path / "format-1.img"
-    path.write_bytes(lzma.decompress((ROOT / "tests/samples/store-format-1.img.xz").read_bytes()))
+    path.write_bytes(lzma.decompress((SAMPLES / "store-format-1.img.xz").read_bytes()))
     server.attach(path)
     volumes = {each["name"]: each for each in server.rpc.bdev_lvol_get_lvols(lvs_name="sample")}
     assert {

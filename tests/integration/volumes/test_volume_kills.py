@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pytest
 from keeper import missing
-from pools import KIB, MIB
+from served import KIB, MIB
 
 from basalt import BasaltError, Client, RpcError
 from support.nvme import Closed, Status, commands

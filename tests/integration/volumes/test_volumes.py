@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pytest
 from keeper import crash, missing
-from pools import CLUSTER, KIB, MIB, NQN, Server, faulty_base, inject, refusal
-from served import NAMESPACES_CHANGED, create_delay, noise
+from pools import CLUSTER, NQN, Server, faulty_base, inject
+from refusals import refusal
+from served import KIB, MIB, NAMESPACES_CHANGED, create_delay, delay_reads, noise
 
 from support.nvme import Status, commands
 from support.storage import image, run
@@ -378,12 +379,6 @@ def test_a_long_operation_shows_progress_and_holds_up_nothing(make_pool, daemon,
     def slow_base(rpc):
         return create_delay(rpc, "Delay", "Disk")
 
-    def delay_reads(microseconds):
-        for kind in ("p99_read", "avg_read") if microseconds else ("avg_read", "p99_read"):
-            pool.rpc.bdev_delay_update_latency(
-                delay_bdev_name="Delay", latency_type=kind, latency_us=microseconds
-            )
-
     def partway():
         found = pool.rpc.bdev_lvol_get_status()["operations"]
         return found and found[0]["done_bytes"] and found[0]
@@ -391,7 +386,7 @@ def test_a_long_operation_shows_progress_and_holds_up_nothing(make_pool, daemon,
     pool = make_pool(daemon, base=slow_base, cluster=4096)
     pool.fill(pool.create("a", 4 * MIB), noise(4 * MIB))
     pool.snapshot("a", "s")
-    delay_reads(100_000)
+    delay_reads(pool.rpc, "Delay", 100_000)
     inflation = in_background(daemon, "bdev_lvol_inflate", name="pool/a")
     operation = wait_until(partway, "some progress")
     assert (operation["activity"], operation["name"]) == ("inflate", "pool/a")
@@ -399,7 +394,7 @@ def test_a_long_operation_shows_progress_and_holds_up_nothing(make_pool, daemon,
     pool.create("b")
     for name in ("pool/a", "pool/s"):
         assert refusal(pool.rpc.bdev_lvol_delete, name=name).code == -16
-    delay_reads(0)
+    delay_reads(pool.rpc, "Delay", 0)
     assert inflation.result()
     assert pool.rpc.bdev_lvol_get_status()["operations"] == []
     assert pool.content("pool/a", 4 * MIB) == noise(4 * MIB)

@@ -7,6 +7,8 @@ from enum import IntEnum
 ALL_NAMESPACES = 0xFFFFFFFF
 ANY_CONTROLLER = 0xFFFF
 FABRICS = 0x7F
+CONNECT = 0x01  # The type of a fabrics command.
+FUA = 1 << 30  # In CDW12.
 AUTHENTICATION_PROTOCOL = 0xE9010100
 HOST_ID = b"\x11" * 16
 SGL_IN_CAPSULE = 0x01
@@ -167,7 +169,7 @@ def connect(
     data = struct.pack("<16sH238x256s256s256x", host_id, cntlid, nqn.encode(), host_nqn.encode())
     attributes = 0 if flow_control else 1 << 2
     dwords = (record_format | qid << 16, entries - 1 | attributes << 16, kato_ms)
-    return Command(FABRICS, 0x01, dwords, data)
+    return Command(FABRICS, CONNECT, dwords, data)
 
 
 def property_get(offset, wide=None):
@@ -221,11 +223,11 @@ def _extent(lba, blocks, bits=0):
 
 
 def read(nsid, lba, length, *, block_size=512, fua=False):
-    return Command(Io.READ, nsid, _extent(lba, length // block_size, fua << 30), length=length)
+    return Command(Io.READ, nsid, _extent(lba, length // block_size, fua * FUA), length=length)
 
 
 def write(nsid, lba, data, *, block_size=512, fua=False):
-    return Command(Io.WRITE, nsid, _extent(lba, len(data) // block_size, fua << 30), data)
+    return Command(Io.WRITE, nsid, _extent(lba, len(data) // block_size, fua * FUA), data)
 
 
 def compare(nsid, lba, data, *, block_size=512):
@@ -255,7 +257,7 @@ def copy(nsid, lba, ranges, *, descriptor_format=0, fua=False):
     """Ranges are (lba, blocks)."""
     data = b"".join(struct.pack("<8xQH14x", source, blocks - 1) for source, blocks in ranges)
     return Command(
-        Io.COPY, nsid, _extent(lba, len(ranges), descriptor_format << 8 | fua << 30), data
+        Io.COPY, nsid, _extent(lba, len(ranges), descriptor_format << 8 | fua * FUA), data
     )
 
 

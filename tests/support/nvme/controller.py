@@ -1,7 +1,6 @@
 """A host's association with one controller, set up in the order that Linux uses."""
 
-import time
-
+from ..waiting import wait_until
 from . import commands, structures
 from .chap import Chap
 from .commands import Cns, Feature, Log, Property
@@ -85,24 +84,33 @@ class Controller:
         return self.admin.run(commands.property_get(offset)).result
 
     def enable(self):
-        self._configure(CC_ENTRY_SIZES | CC_ENABLE, CSTS_READY, CSTS_READY)
+        self._configure(CC_ENTRY_SIZES | CC_ENABLE, CSTS_READY)
         self.identity = self.identify()
 
     def disable(self):
         """A controller reset."""
-        self._configure(CC_ENTRY_SIZES, CSTS_READY, 0)
+        self._configure(CC_ENTRY_SIZES, 0)
+
+    def begin_shutdown(self):
+        configuration = self.get_property(Property.CC) | CC_SHUTDOWN
+        self.admin.run(commands.property_set(Property.CC, configuration))
+
+    def is_shut_down(self):
+        return self.get_property(Property.CSTS) & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE
 
     def shut_down(self):
-        configuration = self.get_property(Property.CC) | CC_SHUTDOWN
-        self._configure(configuration, CSTS_SHUTDOWN_MASK, CSTS_SHUTDOWN_COMPLETE)
+        self.begin_shutdown()
+        self._wait_until(self.is_shut_down, "the shutdown")
 
-    def _configure(self, configuration, status_mask, status):
+    def _configure(self, configuration, ready):
         self.admin.run(commands.property_set(Property.CC, configuration))
-        deadline = time.monotonic() + self.admin.timeout
-        while self.get_property(Property.CSTS) & status_mask != status:
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"CSTS did not follow CC {configuration:#x}")
-            time.sleep(0.002)
+        self._wait_until(
+            lambda: self.get_property(Property.CSTS) & CSTS_READY == ready,
+            f"CSTS to follow CC {configuration:#x}",
+        )
+
+    def _wait_until(self, condition, what):
+        wait_until(condition, what, self.admin.timeout, interval=0.002)
 
     def _identify(self, cns, nsid=0):
         return self.admin.run(commands.identify(cns, nsid)).data

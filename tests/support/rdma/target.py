@@ -4,11 +4,10 @@ import struct
 from dataclasses import dataclass
 
 from support import nvme
-from support.nvme.commands import FABRICS, Admin
+from support.nvme.commands import CONNECT, FABRICS, Admin
 from support.rdma.host import KEYED, SGL_AT
 from support.rdma.peer import Verb
 
-CONNECT = 0x01
 COMMAND_BYTES = 64
 
 
