@@ -11,6 +11,7 @@ from support.daemon import Daemon
 from support.load import LoadGenerator, compile_load_generator
 
 LAB, INTEGRATION = ROOT / "tests" / "lab", ROOT / "tests" / "integration"
+CEPH = INTEGRATION / "rbd_images"
 # What these test is Python, so one build of the daemon is enough.
 OF_THE_CLIENT = INTEGRATION / "declaring", INTEGRATION / "operating"
 
@@ -49,12 +50,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes a whole file, or a whole folder of the lab, to share daemons and guests.
+    """One worker takes a whole file, to share its daemons, or a folder that has a guest or Ceph.
 
     So at most two guests are busy at once. Their tests take longest, and start first.
     """
     for item in items:
-        group = item.path.parent if item.path.is_relative_to(LAB) else item.path
+        folder = item.path.parent
+        group = folder if folder.is_relative_to(LAB) or folder == CEPH else item.path
         item.add_marker(pytest.mark.xdist_group(str(group)))
     items.sort(key=lambda item: not item.path.is_relative_to(LAB))
 

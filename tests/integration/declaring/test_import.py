@@ -126,6 +126,13 @@ def test_a_later_ini_file(move, image):
     ]
 
 
+def test_an_ini_file_names_its_ceph_images_in_turn(convert):
+    assert params_of(convert("[Ceph]\nCeph rbd a\nCeph fast b 4096\n"), "bdev_rbd_create") == [
+        {"name": "Ceph0", "pool_name": "rbd", "rbd_name": "a", "block_size": 512},
+        {"name": "Ceph1", "pool_name": "fast", "rbd_name": "b", "block_size": 4096},
+    ]
+
+
 def test_a_recent_kernel_with_two_paths(move, image):
     ports = [free_port(), free_port()]
 
