@@ -45,6 +45,8 @@ paxos_propose_interval = 0.01
 paxos_min_wait = 0.01
 osd_pool_default_size = 1
 osd_pool_default_pg_autoscale_mode = off
+# A lone OSD that is stalled until its lease lapses may never serve again.
+osd_pool_default_read_lease_ratio = 100
 osd_crush_chooseleaf_type = 0
 osd_data = {folder}/osd
 osd_objectstore = memstore
