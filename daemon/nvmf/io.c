@@ -158,8 +158,7 @@ static bool stays_in_place(struct nvmf_request *request)
 		nvmf_request_hold(request, request->data.iov_base, request->data.iov_len));
 }
 
-/* Each of the pair gets its data in turn, and neither waits for a buffer while the other holds one.
- */
+/* Each of the pair gets its data in turn. Neither waits for a buffer while the other has one. */
 static enum nvme_status compare_and_write(struct nvmf_request *request, bool is_first)
 {
 	struct nvmf_request *partner = request->partner;

@@ -30,8 +30,7 @@ static inline void socket_add_piece(struct iovec *pieces, unsigned int *count, v
 		pieces[(*count)++] = (struct iovec){base, bytes};
 }
 
-/* From a call's result: how much the socket has taken, which may be nothing, or why it is broken.
- */
+/* From a call's result: how much the socket has taken, perhaps nothing, or why it is broken. */
 static inline ssize_t socket_taken(ssize_t sent)
 {
 	return sent >= 0 ? sent : socket_is_busy() ? 0 : -errno;
@@ -45,4 +44,10 @@ static inline ssize_t socket_send(int fd, struct iovec *pieces, size_t count, in
 	return socket_taken(
 		count == 1 ? send(fd, pieces->iov_base, pieces->iov_len, MSG_NOSIGNAL | flags)
 			   : sendmsg(fd, &message, MSG_NOSIGNAL | flags));
+}
+
+/* What is still unsent is then dropped, and the port is free at once. */
+static inline void socket_reset_on_close(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
 }

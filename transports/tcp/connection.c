@@ -106,28 +106,16 @@ void tcp_disconnect(struct nvmf_queue *queue, bool gently)
 	linger(&connection->watch, 0);
 }
 
-void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
+void tcp_terminate(struct tcp_connection *connection, const struct pdu_flaw *flaw,
 		   const void *header, size_t header_bytes)
 {
-	static const char *const names[] = {
-		[PDU_BAD_FIELD] = "has an invalid field",
-		[PDU_BAD_SEQUENCE] = "is out of sequence",
-		[PDU_BAD_HEADER_DIGEST] = "fails its header digest",
-		[PDU_OUT_OF_RANGE] = "has data outside the range asked for",
-		[PDU_OVER_LIMIT] = "has more data than the limit",
-		[PDU_UNSUPPORTED] = "has an unsupported parameter",
-	};
 	struct tcp_sender *sender = &connection->sender;
 	size_t quoted = MIN(header_bytes, (size_t)PDU_MAX_QUOTED_BYTES);
-	const struct pdu_terminate pdu = {
-		{PDU_TARGET_TERMINATE, 0, sizeof(pdu), 0, htole32(sizeof(pdu) + quoted)},
-		htole16(fault),
-		htole32(information),
-	};
+	const struct pdu_terminate pdu = pdu_termination(PDU_TARGET_TERMINATE, flaw, quoted);
 
 	log_warning("%s is disconnected: its PDU of type %u %s (information %#x)",
 		    nvme_address_to_text(&connection->queue.peer).text, *(const uint8_t *)header,
-		    names[fault], information);
+		    flaw->text, flaw->information);
 	tcp_flush(connection);
 	if (connection->queue.closed)
 		return;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nvmf/transport.h"
-#include "transports/tcp/pdu.h"
+#include "transports/tcp/framing.h"
 #include "transports/tcp/tls.h"
 #include "transports/tcp/zero_copy.h"
 
@@ -21,9 +21,7 @@ struct tcp_receiver {
 	uint32_t data_bytes;
 	uint32_t arrived;
 
-	/* The start of a header or a digest, kept for the next turn. */
-	uint16_t stashed;
-	uint8_t stash[UINT8_MAX + 1];
+	struct pdu_stash stash;
 };
 
 struct tcp_sender {
@@ -56,9 +54,7 @@ struct tcp_connection {
 	bool initialized;
 	bool c2h_success;
 	bool quick_ack;
-	uint8_t digests; /* as in a header's flags */
-	uint8_t header_digest_bytes;
-	uint8_t data_digest_bytes;
+	struct pdu_digests digests;
 	uint8_t data_offset; /* of the data that we send */
 	struct nvmf_queue queue;
 	struct tcp_sender sender;
@@ -89,7 +85,7 @@ void tcp_close_socket(struct tcp_connection *connection);
 void tcp_disconnect(struct nvmf_queue *queue, bool gently);
 void tcp_stop_lingering(struct nvmf_queue *queue);
 /* Ends the connection with a terminate PDU that quotes the header at fault. */
-void tcp_terminate(struct tcp_connection *connection, enum pdu_fault fault, uint32_t information,
+void tcp_terminate(struct tcp_connection *connection, const struct pdu_flaw *flaw,
 		   const void *header, size_t header_bytes);
 
 /* Takes what the ICReq has asked for. */

@@ -48,7 +48,7 @@ static void pass(struct tcp_connection *connection, struct heirloom *heirloom)
 {
 	struct tcp_receiver *receiver = &connection->receiver;
 
-	HEIRLOOM_PASS(heirloom, "digests", connection->digests);
+	HEIRLOOM_PASS(heirloom, "digests", connection->digests.flags);
 	HEIRLOOM_PASS(heirloom, "data_offset", connection->data_offset);
 	HEIRLOOM_PASS(heirloom, "quick_ack", connection->quick_ack);
 	HEIRLOOM_PASS(heirloom, "zero_copy_threshold", connection->sender.zero_copy.threshold);
@@ -64,7 +64,8 @@ void tcp_bequeath(struct nvmf_queue *queue, struct heirloom *heirloom)
 	heirloom_descriptor(heirloom, "socket", connection->watch.fd);
 	heirloom_number(heirloom, "has_spoken", connection->watch.ready == tcp_on_ready);
 	pass(connection, heirloom);
-	heirloom_bytes(heirloom, "unparsed", (struct iovec){receiver->stash, receiver->stashed});
+	heirloom_bytes(heirloom, "unparsed",
+		       (struct iovec){receiver->stash.bytes, receiver->stash.count});
 	heirloom_pieces(heirloom, "unsent", connection->sender.rest, connection->sender.rest_count);
 	if (receiver->request) {
 		heirloom_number(heirloom, "pdu_request", receiver->request->tag + 1U);
@@ -91,12 +92,12 @@ struct nvmf_queue *tcp_inherit(struct nvmf_port *port, struct heirloom *heirloom
 	if (heirloom_number(heirloom, "has_spoken", false))
 		connection->watch.ready = tcp_on_ready;
 	if (connection->data_offset)
-		tcp_initialize(connection, connection->digests, connection->data_offset);
+		tcp_initialize(connection, connection->digests.flags, connection->data_offset);
 	heirloom_require(
 		heirloom, "data_offset",
 		!connection->data_offset ||
 			(connection->data_offset >=
-				 sizeof(struct pdu_transfer) + connection->header_digest_bytes &&
+				 sizeof(struct pdu_transfer) + connection->digests.header_bytes &&
 			 connection->data_offset <= PDU_MAX_ALIGNMENT));
 	return &connection->queue;
 }
@@ -153,10 +154,9 @@ bool tcp_inherit_partial_transfers(struct nvmf_queue *queue, struct heirloom *he
 	struct tcp_receiver *receiver = &connection->receiver;
 	struct iovec unparsed = heirloom_bytes(heirloom, "unparsed", (struct iovec){0});
 
-	if (heirloom_require(heirloom, "unparsed", unparsed.iov_len <= sizeof(receiver->stash))) {
-		memcpy(receiver->stash, unparsed.iov_base, unparsed.iov_len);
-		receiver->stashed = (uint16_t)unparsed.iov_len;
-	}
+	if (heirloom_require(heirloom, "unparsed",
+			     unparsed.iov_len <= sizeof(receiver->stash.bytes)))
+		pdu_stash_keep(&receiver->stash, unparsed.iov_base, unparsed.iov_len);
 	return take_unsent(&connection->sender, heirloom) &&
 	       take_unfinished_pdu(connection, heirloom);
 }

@@ -66,8 +66,7 @@ static bool stop(struct nvme_queue *queue)
 	 * fixed port must be free for the next connection.
 	 */
 	if (queue->id ? queue->in_flight : *queue->controller->details.location.hostsvcid)
-		setsockopt(wire->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
-			   sizeof(struct linger));
+		socket_reset_on_close(wire->watch.fd);
 	else if (wire->tls)
 		tls_say_goodbye(wire->tls);
 	close(wire->watch.fd);

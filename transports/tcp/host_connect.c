@@ -6,6 +6,7 @@
 
 #include "nvme/resolve.h"
 #include "transports/socket/options.h"
+#include "transports/socket/socket.h"
 #include "transports/tcp/host_wire.h"
 
 enum { ADMIN_CAPSULE_DATA_BYTES = 8192, SMALLEST_PDU_DATA_LIMIT = 4096 };
@@ -155,13 +156,11 @@ static int accept_terms(struct tcp_wire *wire, uint8_t digests, const struct pdu
 	    alignment > PDU_MAX_ALIGNMENT || le32toh(answer->limit) < SMALLEST_PDU_DATA_LIMIT)
 		return error_set(error, -EPROTO,
 				 "its answer to the connection request is malformed");
-	if ((answer->digests & (PDU_HEADER_DIGEST | PDU_DATA_DIGEST)) != digests)
+	if (pdu_digests_of(answer->digests).flags != digests)
 		return error_set(
 			error, -EPROTO,
 			"it does not agree to the digests asked for; change hdgst or ddgst");
-	wire->digests = digests;
-	wire->header_digest_bytes = digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0;
-	wire->data_digest_bytes = digests & PDU_DATA_DIGEST ? PDU_DIGEST_BYTES : 0;
+	wire->digests = pdu_digests_of(digests);
 	wire->alignment = (uint8_t)alignment;
 	wire->pdu_data_limit = le32toh(answer->limit) / 4 * 4;
 	wire->capsule_data_limit =
@@ -213,8 +212,7 @@ static int try_await(struct nvme_queue *queue, struct error *error)
 	}
 	/* A reset, so that a fixed port is free for the next form. */
 	if (rc == -EKEYREJECTED)
-		setsockopt(wire->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0},
-			   sizeof(struct linger));
+		socket_reset_on_close(wire->watch.fd);
 	if (wire->watch.fd >= 0)
 		close(wire->watch.fd);
 	tls_free(wire->tls);

@@ -25,25 +25,20 @@ static size_t available(const struct input *input)
 }
 
 /* Tells the target why, if the socket is between PDUs. Returns false, as a step that is stuck. */
-static bool reject(struct input *input, enum pdu_fault fault, uint32_t information, const char *why)
+static bool reject(struct input *input, struct pdu_flaw flaw)
 {
 	struct tcp_wire *wire = input->wire;
 	size_t quoted = MIN(available(input), sizeof(struct pdu_transfer));
-	struct pdu_terminate pdu = {
-		{PDU_HOST_TERMINATE, 0, sizeof(pdu), 0, htole32(sizeof(pdu) + quoted)},
-		htole16(fault),
-		htole32(information),
-	};
+	struct pdu_terminate pdu = pdu_termination(PDU_HOST_TERMINATE, &flaw, quoted);
 	struct iovec pieces[] = {{&pdu, sizeof(pdu)}, {input->at, quoted}};
 
 	if (wire->sent_of_first == 0)
 		tcp_host_write(wire, pieces, ARRAY_SIZE(pieces));
-	nvme_queue_fault(wire->queue, "it sent a PDU of type %u that %s", *input->at, why);
+	nvme_queue_fault(wire->queue, "it sent a PDU of type %u that %s", *input->at, flaw.text);
 	return false;
 }
 
-#define REJECT_FIELD(input, type, field) \
-	reject(input, PDU_BAD_FIELD, offsetof(struct type, field), "has a wrong " #field)
+#define REJECT(input, ...) reject(input, (struct pdu_flaw){__VA_ARGS__})
 
 static bool complete(struct tcp_wire *wire, struct tcp_exchange *exchange,
 		     struct nvme_completion *completion)
@@ -62,7 +57,7 @@ static void land(struct tcp_wire *wire, const uint8_t *from, size_t bytes)
 	while (bytes) {
 		const struct iovec piece = nvme_data_take(&wire->incoming->data, bytes);
 
-		if (wire->data_digest_bytes)
+		if (wire->digests.data_bytes)
 			wire->incoming_crc = crc32_iscsi(from ? (uint8_t *)from : piece.iov_base,
 							 (int)piece.iov_len, wire->incoming_crc);
 		if (from) {
@@ -81,9 +76,9 @@ static bool continue_data(struct input *input)
 
 	land(wire, input->at, count);
 	input->at += count;
-	if (wire->incoming_bytes || available(input) < wire->data_digest_bytes)
+	if (wire->incoming_bytes || available(input) < wire->digests.data_bytes)
 		return false;
-	if (wire->data_digest_bytes) {
+	if (wire->digests.data_bytes) {
 		exchange->digest_failed |=
 			memcmp(input->at, &(__le32){htole32(~wire->incoming_crc)},
 			       PDU_DIGEST_BYTES) != 0;
@@ -101,12 +96,12 @@ static struct tcp_exchange *find_exchange(struct input *input, __le16 command_id
 	struct tcp_exchange *exchange;
 
 	if (UNLIKELY(!nvme_is_in_flight(input->wire->queue, command_id))) {
-		reject(input, PDU_BAD_FIELD, field, "is about a command which is not in flight");
+		REJECT(input, PDU_BAD_FIELD, field, "is about a command which is not in flight");
 		return NULL;
 	}
 	exchange = &input->wire->exchanges[nvme_slot_number(command_id)];
 	if (UNLIKELY(exchange->sending)) {
-		reject(input, PDU_BAD_SEQUENCE, 0, "is about a command which is still being sent");
+		REJECT(input, PDU_BAD_SEQUENCE, 0, "is about a command which is still being sent");
 		return NULL;
 	}
 	return exchange;
@@ -121,13 +116,11 @@ static void zero_rest(struct nvme_data *data)
 	}
 }
 
-static bool take_response(struct input *input, size_t header_end)
+static bool take_response(struct input *input)
 {
 	struct pdu_response pdu;
 
 	memcpy(&pdu, input->at, sizeof(pdu));
-	if (UNLIKELY(le32toh(pdu.header.length) != header_end))
-		return REJECT_FIELD(input, pdu_header, length);
 
 	struct tcp_exchange *exchange =
 		find_exchange(input, pdu.completion.command_id,
@@ -137,11 +130,11 @@ static bool take_response(struct input *input, size_t header_end)
 	if (UNLIKELY(exchange->data.bytes) &&
 	    nvme_status_bare(le16toh(pdu.completion.status) >> 1) == NVME_OK) {
 		if (!exchange->may_be_short)
-			return reject(input, PDU_BAD_SEQUENCE, 0,
+			return REJECT(input, PDU_BAD_SEQUENCE, 0,
 				      "reports success before all data has passed");
 		zero_rest(&exchange->data);
 	}
-	input->at += header_end;
+	input->at += le32toh(pdu.header.length);
 	return complete(input->wire, exchange, &pdu.completion);
 }
 
@@ -155,23 +148,21 @@ static struct tcp_exchange *find_transfer(struct input *input, const struct pdu_
 	if (!exchange)
 		return NULL;
 	if (UNLIKELY(exchange->to_host != to_host))
-		reject(input, PDU_BAD_SEQUENCE, 0, "moves data the wrong way");
+		REJECT(input, PDU_BAD_SEQUENCE, 0, "moves data the wrong way");
 	else if (UNLIKELY(pdu->length == 0 || le32toh(pdu->length) > exchange->data.bytes))
-		reject(input, PDU_OUT_OF_RANGE, 0, "is for data outside its command");
+		REJECT(input, PDU_OUT_OF_RANGE, 0, "is for data outside its command");
 	else if (UNLIKELY(le32toh(pdu->offset) != exchange->total_bytes - exchange->data.bytes))
-		reject(input, PDU_OUT_OF_RANGE, 0, "is for data out of order");
+		REJECT(input, PDU_OUT_OF_RANGE, 0, "is for data out of order");
 	else
 		return exchange;
 	return NULL;
 }
 
-static bool take_ready_to_transfer(struct input *input, size_t header_end)
+static bool take_ready_to_transfer(struct input *input)
 {
 	struct pdu_transfer pdu;
 
 	memcpy(&pdu, input->at, sizeof(pdu));
-	if (le32toh(pdu.header.length) != header_end)
-		return REJECT_FIELD(input, pdu_header, length);
 
 	struct tcp_exchange *exchange = find_transfer(input, &pdu, false);
 	if (!exchange)
@@ -179,32 +170,25 @@ static bool take_ready_to_transfer(struct input *input, size_t header_end)
 	exchange->solicited_bytes = le32toh(pdu.length);
 	exchange->transfer_tag = pdu.tag;
 	tcp_host_send_data(input->wire, exchange);
-	input->at += header_end;
+	input->at += le32toh(pdu.header.length);
 	return true;
 }
 
-static bool take_data(struct input *input, size_t header_end)
+static bool take_data(struct input *input, uint32_t bytes)
 {
 	struct tcp_wire *wire = input->wire;
 	struct pdu_transfer pdu;
 
 	memcpy(&pdu, input->at, sizeof(pdu));
-
-	uint32_t bytes = le32toh(pdu.length);
-	if (UNLIKELY((pdu.header.flags ^ wire->digests) & PDU_DATA_DIGEST))
-		return REJECT_FIELD(input, pdu_header, flags);
-	if (UNLIKELY(pdu.header.data_offset < header_end))
-		return REJECT_FIELD(input, pdu_header, data_offset);
-	if (UNLIKELY(le32toh(pdu.header.length) !=
-		     (uint64_t)pdu.header.data_offset + bytes + wire->data_digest_bytes))
-		return REJECT_FIELD(input, pdu_header, length);
+	if (UNLIKELY(le32toh(pdu.length) != bytes))
+		return reject(input, PDU_WRONG_FIELD(pdu_header, length));
 
 	struct tcp_exchange *exchange = find_transfer(input, &pdu, true);
 	if (!exchange)
 		return false;
 	if (UNLIKELY((pdu.header.flags & PDU_SUCCESS) &&
 		     (bytes < exchange->data.bytes || !(pdu.header.flags & PDU_LAST_DATA))))
-		return reject(input, PDU_BAD_FIELD, offsetof(struct pdu_header, flags),
+		return REJECT(input, PDU_BAD_FIELD, offsetof(struct pdu_header, flags),
 			      "reports success before all data has passed");
 	if (available(input) < pdu.header.data_offset)
 		return false;
@@ -217,12 +201,10 @@ static bool take_data(struct input *input, size_t header_end)
 	return true;
 }
 
-/* It gets no answer, however it is formed. */
 static bool take_termination(struct input *input)
 {
-	struct pdu_terminate pdu = {0};
+	const struct pdu_terminate pdu = pdu_read_termination(input->at, available(input));
 
-	memcpy(&pdu, input->at, MIN(available(input), sizeof(pdu)));
 	nvme_queue_fault(input->wire->queue,
 			 "it ended the connection with fatal error %u (information %#x)",
 			 le16toh(pdu.fault), le32toh(pdu.information));
@@ -231,11 +213,9 @@ static bool take_termination(struct input *input)
 
 static bool take_pdu(struct input *input)
 {
-	/* All that a target sends on a running queue have headers of one size. */
-	const size_t size = sizeof(struct pdu_transfer);
-	const struct tcp_wire *wire = input->wire;
-	size_t header_end = size + wire->header_digest_bytes;
+	struct pdu_flaw flaw = {0};
 	struct pdu_header header;
+	uint32_t data_bytes;
 
 	if (available(input) < sizeof(header))
 		return false;
@@ -244,25 +224,14 @@ static bool take_pdu(struct input *input)
 		return take_termination(input);
 	if (UNLIKELY(header.type != PDU_TARGET_DATA && header.type != PDU_RESPONSE &&
 		     header.type != PDU_READY_TO_TRANSFER))
-		return reject(input, PDU_BAD_FIELD, 0, "a target may not send");
-	if (UNLIKELY(header.header_length != size))
-		return REJECT_FIELD(input, pdu_header, header_length);
-	if (UNLIKELY((header.flags ^ wire->digests) & PDU_HEADER_DIGEST))
-		return REJECT_FIELD(input, pdu_header, flags);
-	if (available(input) < header_end)
-		return false;
-	if (wire->header_digest_bytes) {
-		__le32 digest;
-
-		memcpy(&digest, input->at + size, sizeof(digest));
-		if (digest != pdu_digest(input->at, size))
-			return reject(input, PDU_BAD_HEADER_DIGEST, le32toh(digest),
-				      "fails its header digest");
-	}
+		return REJECT(input, PDU_BAD_FIELD, 0, "a target may not send");
+	/* All that a target sends on a running queue have headers of one size. */
+	if (!pdu_check_framing(&input->wire->digests, input->at, available(input),
+			       sizeof(struct pdu_transfer), &data_bytes, &flaw))
+		return flaw.text && reject(input, flaw);
 	if (header.type == PDU_TARGET_DATA)
-		return take_data(input, header_end);
-	return header.type == PDU_RESPONSE ? take_response(input, header_end)
-					   : take_ready_to_transfer(input, header_end);
+		return take_data(input, data_bytes);
+	return header.type == PDU_RESPONSE ? take_response(input) : take_ready_to_transfer(input);
 }
 
 /* Returns false if nothing came. `more` says that a short look ahead left data in the socket. */
@@ -273,7 +242,7 @@ static bool fill(struct input *input, bool *more)
 	size_t count = 0, direct = 0;
 
 	input->at = turn_buffers[this_reactor->index];
-	input->end = mempcpy(input->at, wire->stash, wire->stashed);
+	input->end = mempcpy(input->at, wire->stash.bytes, wire->stash.count);
 	if (wire->incoming && wire->incoming_bytes) {
 		struct nvme_data data = wire->incoming->data;
 
@@ -282,7 +251,7 @@ static bool fill(struct input *input, bool *more)
 	}
 
 	size_t room = wire->long_data && direct && !wire->tls ? LOOK_AHEAD_BYTES
-							      : TURN_BYTES - wire->stashed;
+							      : TURN_BYTES - wire->stash.count;
 	into[count++] = (struct iovec){input->end, room};
 
 	ssize_t got = tcp_host_read(wire, into, count);
@@ -311,8 +280,6 @@ void tcp_host_receive(struct tcp_wire *wire)
 			continue;
 		if (!nvme_queue_is_running(wire->queue))
 			return;
-		assert(available(&input) <= sizeof(wire->stash));
-		wire->stashed = (uint16_t)available(&input);
-		memcpy(wire->stash, input.at, wire->stashed);
+		pdu_stash_keep(&wire->stash, input.at, available(&input));
 	}
 }

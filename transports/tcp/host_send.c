@@ -20,26 +20,25 @@ static __le32 digest_of(struct nvme_data data)
 static void enqueue(struct tcp_wire *wire, struct tcp_exchange *exchange, struct pdu_header header,
 		    uint32_t bytes)
 {
-	uint32_t length = header.header_length + wire->header_digest_bytes;
+	uint32_t length = header.header_length + wire->digests.header_bytes;
 
 	exchange->payload = exchange->data;
 	exchange->payload.bytes = bytes;
-	header.flags |= wire->digests & PDU_HEADER_DIGEST;
+	header.flags |= wire->digests.flags & PDU_HEADER_DIGEST;
 	if (bytes) {
 		exchange->data.skip += bytes;
 		exchange->data.bytes -= bytes;
-		header.flags |= wire->digests;
+		header.flags |= wire->digests.flags;
 		header.data_offset = (uint8_t)roundup(length, wire->alignment);
-		length = header.data_offset + bytes + wire->data_digest_bytes;
-		if (wire->data_digest_bytes)
+		length = header.data_offset + bytes + wire->digests.data_bytes;
+		if (wire->digests.data_bytes)
 			exchange->payload_digest = digest_of(exchange->payload);
 	}
 	header.length = htole32(length);
 	exchange->head.header = header;
-	if (wire->header_digest_bytes)
-		memcpy(exchange->head.bytes + header.header_length,
-		       &(__le32){pdu_digest(&exchange->head, header.header_length)},
-		       PDU_DIGEST_BYTES);
+	if (wire->digests.header_bytes)
+		pdu_put_digest(exchange->head.bytes + header.header_length, &exchange->head,
+			       header.header_length);
 	exchange->sending = true;
 	STAILQ_INSERT_TAIL(&wire->outgoing, exchange, link);
 	if (!(wire->watch.events & EPOLLOUT))
@@ -123,7 +122,7 @@ static bool add_exchange(struct batch *batch, const struct tcp_wire *wire,
 			 const struct tcp_exchange *exchange)
 {
 	const struct pdu_header *header = &exchange->head.header;
-	size_t head_bytes = header->header_length + wire->header_digest_bytes;
+	size_t head_bytes = header->header_length + wire->digests.header_bytes;
 	uint8_t *at = batch->framing + batch->framing_bytes;
 
 	if (batch->framing_bytes + UINT8_MAX + PDU_DIGEST_BYTES > sizeof(batch->framing))

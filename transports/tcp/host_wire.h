@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nvme/transport.h"
-#include "transports/tcp/pdu.h"
+#include "transports/tcp/framing.h"
 #include "transports/tcp/tls.h"
 
 /* A command and its data. It has at most one PDU on its way out. */
@@ -33,9 +33,7 @@ struct tcp_wire {
 	struct watch watch;
 	struct tls *tls; /* NULL without */
 	struct nvme_queue *queue;
-	uint8_t digests; /* as in a header's flags */
-	uint8_t header_digest_bytes;
-	uint8_t data_digest_bytes;
+	struct pdu_digests digests;
 	uint8_t alignment; /* of the data that we send */
 	uint32_t capsule_data_limit;
 	uint32_t pdu_data_limit;
@@ -51,9 +49,7 @@ struct tcp_wire {
 	bool incoming_completes;
 	bool long_data; /* the last data was, so more of the kind is likely */
 
-	/* The start of a header or a digest, kept for the next turn. */
-	uint16_t stashed;
-	uint8_t stash[UINT8_MAX + 1];
+	struct pdu_stash stash;
 
 	struct tcp_exchange exchanges[];
 };

@@ -15,12 +15,10 @@
 
 enum {
 	TURN_BYTES = 256 * KIB,
-	/* After this much data, more of the kind is likely, and better received where it belongs.
-	 */
+	/* After so much data, more of the kind is likely, and best received where it belongs. */
 	LONG_DATA_BYTES = 16 * KIB,
 	LOOK_AHEAD_BYTES = 4 * KIB,
-	/* No receive fills this much of an inbox, so that data which it cuts short can go on there.
-	 */
+	/* No receive fills the end of an inbox, so data that it cuts short can go on there. */
 	INBOX_MARGIN_BYTES = 128 * KIB,
 };
 
@@ -40,17 +38,19 @@ static size_t available(const struct input *input)
 }
 
 /* Returns false, as does every step that cannot go on. */
-static bool reject(struct input *input, enum pdu_fault fault, uint32_t information)
+static bool reject(struct input *input, struct pdu_flaw flaw)
 {
 	size_t header_bytes = MAX(input->at[offsetof(struct pdu_header, header_length)],
 				  sizeof(struct pdu_header));
 
-	tcp_terminate(input->connection, fault, information, input->at,
-		      MIN(header_bytes, available(input)));
+	tcp_terminate(input->connection, &flaw, input->at, MIN(header_bytes, available(input)));
 	return false;
 }
 
-#define REJECT_FIELD(input, type, field) reject(input, PDU_BAD_FIELD, offsetof(struct type, field))
+#define REJECT_FIELD(input, type, field) reject(input, PDU_WRONG_FIELD(type, field))
+
+static const struct pdu_flaw out_of_sequence = {PDU_BAD_SEQUENCE, 0, "is out of sequence"};
+static const struct pdu_flaw over_limit = {PDU_OVER_LIMIT, 0, "has more data than the limit"};
 
 static enum nvme_status locate_data(struct nvmf_request *request, uint8_t *data, uint32_t bytes)
 {
@@ -66,7 +66,7 @@ static enum nvme_status locate_data(struct nvmf_request *request, uint8_t *data,
 static void finish_data(struct input *input, struct nvmf_request *request, uint8_t *data,
 			uint32_t bytes)
 {
-	if (input->connection->data_digest_bytes) {
+	if (input->connection->digests.data_bytes) {
 		if (memcmp(input->at, &(__le32){pdu_digest(data, bytes)}, PDU_DIGEST_BYTES) != 0)
 			request->status = NVME_TRANSPORT_ERROR;
 		input->at += PDU_DIGEST_BYTES;
@@ -95,7 +95,7 @@ static bool continue_data(struct input *input)
 	receiver->arrived += count;
 	input->at += count;
 	if (receiver->arrived < receiver->data_bytes ||
-	    available(input) < input->connection->data_digest_bytes)
+	    available(input) < input->connection->digests.data_bytes)
 		return false;
 	receiver->request = NULL;
 	finish_data(input, request, receiver->data, receiver->data_bytes);
@@ -123,7 +123,7 @@ static bool take_data(struct input *input, struct nvmf_request *request, uint32_
 	struct tcp_connection *connection = input->connection;
 	struct tcp_receiver *receiver = &connection->receiver;
 
-	size_t wanted = bytes + connection->data_digest_bytes;
+	size_t wanted = bytes + connection->digests.data_bytes;
 
 	if (bytes == total && available(input) < wanted && request->used_at_once)
 		top_up(input, wanted);
@@ -147,43 +147,15 @@ static bool take_data(struct input *input, struct nvmf_request *request, uint32_
 	return true;
 }
 
-/* Checks what commands and data have in common, and says how much data follows the header. */
-static bool check_framing(struct input *input, const struct pdu_header *header, size_t size,
-			  uint32_t *data_bytes)
+static inline bool check_framing(struct input *input, size_t size, uint32_t *data_bytes)
 {
-	const struct tcp_connection *connection = input->connection;
-	uint32_t length = le32toh(header->length);
-	size_t header_end = size + connection->header_digest_bytes;
+	struct pdu_flaw flaw = {0};
 
-	if (UNLIKELY(!connection->initialized))
-		return reject(input, PDU_BAD_SEQUENCE, 0);
-	if (UNLIKELY(header->header_length != size))
-		return REJECT_FIELD(input, pdu_header, header_length);
-	if (UNLIKELY((header->flags ^ connection->digests) & PDU_HEADER_DIGEST))
-		return REJECT_FIELD(input, pdu_header, flags);
-	if (UNLIKELY(length < header_end))
-		return REJECT_FIELD(input, pdu_header, length);
-	if (available(input) < header_end)
-		return false;
-	if (connection->header_digest_bytes) {
-		__le32 digest;
-
-		memcpy(&digest, input->at + size, sizeof(digest));
-		if (digest != pdu_digest(input->at, size))
-			return reject(input, PDU_BAD_HEADER_DIGEST, le32toh(digest));
-	}
-	*data_bytes = 0;
-	if (length == header_end)
-		return true;
-	if (UNLIKELY((header->flags ^ connection->digests) & PDU_DATA_DIGEST))
-		return REJECT_FIELD(input, pdu_header, flags);
-	if (UNLIKELY(header->data_offset < header_end || header->data_offset % 4 ||
-		     header->data_offset > length))
-		return REJECT_FIELD(input, pdu_header, data_offset);
-	if (UNLIKELY(length <= (uint32_t)header->data_offset + connection->data_digest_bytes))
-		return REJECT_FIELD(input, pdu_header, length);
-	*data_bytes = length - header->data_offset - connection->data_digest_bytes;
-	return true;
+	if (UNLIKELY(!input->connection->initialized))
+		return reject(input, out_of_sequence);
+	return pdu_check_framing(&input->connection->digests, input->at, available(input), size,
+				 data_bytes, &flaw) ||
+	       (flaw.text && reject(input, flaw));
 }
 
 static uint32_t capsule_data_limit(const struct input *input)
@@ -201,16 +173,16 @@ static bool take_command(struct input *input, const struct pdu_header *header)
 	struct nvmf_queue *queue = &input->connection->queue;
 	uint32_t bytes = 0;
 
-	if (!check_framing(input, header, sizeof(struct pdu_command), &bytes))
+	if (!check_framing(input, sizeof(struct pdu_command), &bytes))
 		return false;
 	if (UNLIKELY(bytes > capsule_data_limit(input)))
-		return reject(input, PDU_OVER_LIMIT, 0);
+		return reject(input, over_limit);
 	if (bytes && available(input) < header->data_offset)
 		return false;
 
 	struct nvmf_request *request = nvmf_request_take(queue, input->at + sizeof(*header));
 	if (UNLIKELY(!request))
-		return reject(input, PDU_BAD_SEQUENCE, 0);
+		return reject(input, out_of_sequence);
 	if (bytes) {
 		input->at += header->data_offset;
 		return take_data(input, request, 0, bytes, bytes);
@@ -225,7 +197,7 @@ static bool take_host_data(struct input *input, const struct pdu_header *header)
 	struct pdu_transfer pdu;
 	uint32_t bytes = 0;
 
-	if (!check_framing(input, header, sizeof(pdu), &bytes))
+	if (!check_framing(input, sizeof(pdu), &bytes))
 		return false;
 	memcpy(&pdu, input->at, sizeof(pdu));
 
@@ -238,13 +210,14 @@ static bool take_host_data(struct input *input, const struct pdu_header *header)
 	if (bytes == 0 || le32toh(pdu.length) != bytes)
 		return REJECT_FIELD(input, pdu_transfer, length);
 	if (bytes > TCP_MAX_DATA_PER_PDU)
-		return reject(input, PDU_OVER_LIMIT, 0);
+		return reject(input, over_limit);
 
 	uint64_t end = (uint64_t)le32toh(pdu.offset) + bytes;
 	if (end > request->data.iov_len)
-		return reject(input, PDU_OUT_OF_RANGE, 0);
+		return reject(input, (struct pdu_flaw){PDU_OUT_OF_RANGE, 0,
+						       "has data outside the range asked for"});
 	if (le32toh(pdu.offset) != request->bytes_fetched)
-		return reject(input, PDU_BAD_SEQUENCE, 0);
+		return reject(input, out_of_sequence);
 	if ((header->flags & PDU_LAST_DATA) && end < request->data.iov_len)
 		return REJECT_FIELD(input, pdu_header, flags);
 	if (available(input) < header->data_offset)
@@ -256,11 +229,9 @@ static bool take_host_data(struct input *input, const struct pdu_header *header)
 void tcp_initialize(struct tcp_connection *connection, uint8_t digests, uint8_t data_offset)
 {
 	connection->initialized = true;
-	connection->digests = digests & (PDU_HEADER_DIGEST | PDU_DATA_DIGEST);
-	connection->header_digest_bytes = digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0;
-	connection->data_digest_bytes = digests & PDU_DATA_DIGEST ? PDU_DIGEST_BYTES : 0;
+	connection->digests = pdu_digests_of(digests);
 	connection->data_offset = data_offset;
-	connection->queue.stable_data = connection->data_digest_bytes;
+	connection->queue.stable_data = connection->digests.data_bytes;
 }
 
 static bool take_init_request(struct input *input, const struct pdu_header *header)
@@ -269,7 +240,7 @@ static bool take_init_request(struct input *input, const struct pdu_header *head
 	struct pdu_init pdu;
 
 	if (connection->initialized)
-		return reject(input, PDU_BAD_SEQUENCE, 0);
+		return reject(input, out_of_sequence);
 	if (header->header_length != sizeof(pdu))
 		return REJECT_FIELD(input, pdu_header, header_length);
 	if (le32toh(header->length) != sizeof(pdu))
@@ -280,24 +251,24 @@ static bool take_init_request(struct input *input, const struct pdu_header *head
 
 	unsigned int alignment = 4 * (pdu.alignment + 1U);
 	if (pdu.version)
-		return reject(input, PDU_UNSUPPORTED, offsetof(struct pdu_init, version));
+		return reject(input,
+			      (struct pdu_flaw){PDU_UNSUPPORTED, offsetof(struct pdu_init, version),
+						"has an unsupported version"});
 	if (alignment > PDU_MAX_ALIGNMENT)
 		return REJECT_FIELD(input, pdu_init, alignment);
-	tcp_initialize(connection, pdu.digests,
-		       roundup(sizeof(struct pdu_transfer) +
-				       (pdu.digests & PDU_HEADER_DIGEST ? PDU_DIGEST_BYTES : 0),
-			       alignment));
+	tcp_initialize(
+		connection, pdu.digests,
+		roundup(sizeof(struct pdu_transfer) + pdu_digests_of(pdu.digests).header_bytes,
+			alignment));
 	tcp_send_init_response(connection);
 	input->at += sizeof(pdu);
 	return true;
 }
 
-/* It gets no answer, however it is formed. */
 static bool take_termination(struct input *input)
 {
-	struct pdu_terminate pdu = {0};
+	const struct pdu_terminate pdu = pdu_read_termination(input->at, available(input));
 
-	memcpy(&pdu, input->at, MIN(available(input), sizeof(pdu)));
 	log_warning("%s has ended its connection with fatal error %u (information %#x)",
 		    nvme_address_to_text(&input->connection->queue.peer).text, le16toh(pdu.fault),
 		    le32toh(pdu.information));
@@ -342,12 +313,11 @@ static bool fill(struct input *input)
 	size_t room = MIN((size_t)(input->limit - input->at) - INBOX_MARGIN_BYTES, TURN_BYTES);
 	ssize_t got;
 
-	memcpy(input->at, receiver->stash, receiver->stashed);
-	input->end = input->at + receiver->stashed;
+	input->end = mempcpy(input->at, receiver->stash.bytes, receiver->stash.count);
 	if (connection->tls) {
 		const struct iovec into[] = {
 			{owed ? receiver->data + receiver->arrived : NULL, owed},
-			{input->end, room - receiver->stashed},
+			{input->end, room - receiver->stash.count},
 		};
 
 		if ((got = tls_read(connection->tls, into, ARRAY_SIZE(into))) < 0 &&
@@ -362,7 +332,7 @@ static bool fill(struct input *input)
 
 		got = readv(connection->watch.fd, into, ARRAY_SIZE(into));
 	} else {
-		got = recv(connection->watch.fd, input->end, room - receiver->stashed, 0);
+		got = recv(connection->watch.fd, input->end, room - receiver->stash.count, 0);
 	}
 	if (got <= 0) {
 		if (socket_has_ended(got))
@@ -391,11 +361,8 @@ static void receive_into(struct input *input, bool abandoned)
 	this_reactor->now = ticks_now();
 	while (receiver->request ? continue_data(input) : take_pdu(input))
 		continue;
-	if (connection->queue.closed)
-		return;
-	assert(available(input) <= sizeof(receiver->stash));
-	receiver->stashed = (uint16_t)available(input);
-	memcpy(receiver->stash, input->at, receiver->stashed);
+	if (!connection->queue.closed)
+		pdu_stash_keep(&receiver->stash, input->at, available(input));
 }
 
 void tcp_receive(struct tcp_connection *connection, bool abandoned)

@@ -46,20 +46,19 @@ static inline void add_header(const struct tcp_connection *connection, struct ba
 	memcpy(batch->framing, header, size);
 	if (UNLIKELY(padded > size))
 		memset(batch->framing + size, 0, padded - size);
-	if (connection->header_digest_bytes)
-		memcpy(batch->framing + size, &(__le32){pdu_digest(batch->framing, size)},
-		       PDU_DIGEST_BYTES);
+	if (connection->digests.header_bytes)
+		pdu_put_digest(batch->framing + size, batch->framing, size);
 	add_framing(batch, padded);
 }
 
 static uint32_t bare_bytes(const struct tcp_connection *connection)
 {
-	return sizeof(struct pdu_transfer) + connection->header_digest_bytes;
+	return sizeof(struct pdu_transfer) + connection->digests.header_bytes;
 }
 
 static struct pdu_header bare_header(const struct tcp_connection *connection, enum pdu_type type)
 {
-	return (struct pdu_header){type, connection->digests & PDU_HEADER_DIGEST,
+	return (struct pdu_header){type, connection->digests.flags & PDU_HEADER_DIGEST,
 				   sizeof(struct pdu_transfer), 0, htole32(bare_bytes(connection))};
 }
 
@@ -84,7 +83,7 @@ static uint32_t data_pdu_bytes(const struct tcp_connection *connection,
 			       const struct nvmf_request *request)
 {
 	return connection->data_offset + (uint32_t)request->data.iov_len +
-	       connection->data_digest_bytes;
+	       connection->digests.data_bytes;
 }
 
 static size_t wire_bytes(const struct tcp_connection *connection,
@@ -101,7 +100,7 @@ static void add_data(const struct tcp_connection *connection, struct batch *batc
 {
 	uint32_t length = (uint32_t)request->data.iov_len;
 	const struct pdu_transfer pdu = {
-		{PDU_TARGET_DATA, connection->digests | PDU_LAST_DATA | flags, sizeof(pdu),
+		{PDU_TARGET_DATA, connection->digests.flags | PDU_LAST_DATA | flags, sizeof(pdu),
 		 connection->data_offset, htole32(data_pdu_bytes(connection, request))},
 		.command_id = request->command.id,
 		.length = htole32(length),
@@ -109,9 +108,8 @@ static void add_data(const struct tcp_connection *connection, struct batch *batc
 
 	add_header(connection, batch, &pdu, connection->data_offset);
 	add_piece(batch, request->data.iov_base, length);
-	if (connection->data_digest_bytes) {
-		memcpy(batch->framing, &(__le32){pdu_digest(request->data.iov_base, length)},
-		       PDU_DIGEST_BYTES);
+	if (connection->digests.data_bytes) {
+		pdu_put_digest(batch->framing, request->data.iov_base, length);
 		add_framing(batch, PDU_DIGEST_BYTES);
 	}
 }
@@ -349,7 +347,7 @@ void tcp_send_init_response(struct tcp_connection *connection)
 	struct tcp_sender *sender = &connection->sender;
 	const struct pdu_init pdu = {
 		{PDU_INIT_RESPONSE, 0, sizeof(pdu), 0, htole32(sizeof(pdu))},
-		.digests = connection->digests,
+		.digests = connection->digests.flags,
 		.limit = htole32(TCP_MAX_DATA_PER_PDU),
 	};
 
