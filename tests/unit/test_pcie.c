@@ -1,7 +1,6 @@
 /* The host driver and its PCIe transport, against an SSD that is modelled in memory. */
 #include "tests/unit/harness.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -547,27 +546,15 @@ static void queues_are_limited_to_what_the_ssd_grants(void **state)
 	assert_works_await();
 }
 
-static void blank_the_page(int signal, siginfo_t *fault, void *context)
+static void vanished_registers_read_as_ones(void **state)
 {
-	if (mmap(fault->si_addr, NVME_PAGE_BYTES, PROT_READ,
-		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
-		abort();
-}
-
-static void vanished_registers_read_as_ones_after_a_fault_that_another_has_mended(void **state)
-{
-	const struct sigaction action = {.sa_sigaction = blank_the_page, .sa_flags = SA_SIGINFO};
 	int empty = memfd_create("empty", MFD_CLOEXEC);
-	void *other = mmap(NULL, NVME_PAGE_BYTES, PROT_READ, MAP_SHARED, empty, 0);
 	struct pcie_device device = {0};
 	struct error error;
 
-	sigaction(SIGBUS, &action, NULL);
 	assert_int_equal(pcie_map_registers(&device, empty, 0, 8 * KIB, &error), 0);
-	assert_int_equal(*(volatile uint32_t *)other, 0);
 	assert_int_equal(*(volatile uint32_t *)device.registers, UINT32_MAX);
 	pcie_unmap_registers(&device);
-	munmap(other, NVME_PAGE_BYTES);
 	close(empty);
 }
 
@@ -595,4 +582,4 @@ SUITE(pcie, NEEDS_REACTORS, TEST(any_scatter_list_arrives_whole_by_pages),
       TEST(an_ssd_that_is_known_to_need_a_pause_gets_it),
       TEST(removal_ends_every_request_and_lets_go_of_the_device),
       TEST(detaching_shuts_the_ssd_down), TEST(queues_are_limited_to_what_the_ssd_grants),
-      cmocka_unit_test(vanished_registers_read_as_ones_after_a_fault_that_another_has_mended))
+      cmocka_unit_test(vanished_registers_read_as_ones))

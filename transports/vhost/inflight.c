@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "transports/vhost/guard.h"
+#include "core/guard.h"
 #include "transports/vhost/queue.h"
 
 enum { VERSION = 1 };
@@ -66,14 +66,14 @@ int vhost_inflight_map(struct vhost_inflight *inflight, int fd,
 	vhost_inflight_unmap(inflight);
 	*inflight = (struct vhost_inflight){base, *shape};
 	inflight->shape.bytes = bytes;
-	return vhost_guard_add(socket_fd, (struct iovec){base, bytes}, error);
+	return guard_add((struct guard){{base, bytes}, socket_fd}, error);
 }
 
 void vhost_inflight_unmap(struct vhost_inflight *inflight)
 {
 	if (!inflight->base)
 		return;
-	vhost_guard_remove(inflight->base);
+	guard_remove(inflight->base);
 	munmap(inflight->base, inflight->shape.bytes);
 	inflight->base = NULL;
 }

@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "core/guard.h"
 #include "core/region.h"
 #include "core/worker.h"
-#include "transports/vhost/guard.h"
 
 bool vhost_memory_holds(const struct vhost_guest_memory *memory, const void *base, size_t bytes)
 {
@@ -47,7 +47,7 @@ int vhost_memory_adopt(struct vhost_guest_memory *memory, int socket_fd, struct 
 
 		if (region->is_huge && region_add(pages.iov_base, pages.iov_len, REGION_HUGE))
 			region->is_huge = false;
-		rc = rc ? rc : vhost_guard_add(socket_fd, region->mapping, error);
+		rc = rc ? rc : guard_add((struct guard){region->mapping, socket_fd}, error);
 	}
 	return rc;
 }
@@ -66,7 +66,7 @@ void vhost_memory_forget_await(struct vhost_guest_memory *memory)
 	while (memory->count) {
 		struct vhost_region *region = &memory->regions[--memory->count];
 
-		vhost_guard_remove(region->mapping.iov_base);
+		guard_remove(region->mapping.iov_base);
 		if (region->is_huge && worker_run_await(withdraw, region, &(struct error){0}))
 			withdraw(region);
 	}
