@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/file.h"
+
 static int check_file(int fd, struct error *error)
 {
 	struct stat status;
@@ -46,35 +48,12 @@ ssize_t private_file_read(const char *path, char text[PRIVATE_FILE_BYTES_MAX], s
 	return length;
 }
 
-static bool write_whole(const char *path, const char *text)
-{
-	unlink(path);
-
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return false;
-
-	bool is_whole = dprintf(fd, "%s\n", text) > 0 && fdatasync(fd) == 0;
-	return close(fd) == 0 && is_whole;
-}
-
-static bool sync_folder(const char *path)
-{
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	bool is_synced = fd >= 0 && fsync(fd) == 0;
-
-	if (fd >= 0)
-		close(fd);
-	return is_synced;
-}
-
 int private_file_write(const char *path, const char *text, struct error *error)
 {
-	char draft[PATH_MAX], copy[PATH_MAX];
+	char copy[PATH_MAX];
 
-	if (snprintf(draft, sizeof(draft), "%s.new", path) >= (int)sizeof(draft))
+	if (snprintf(copy, sizeof(copy), "%s", path) >= (int)sizeof(copy))
 		return error_set(error, -ENAMETOOLONG, "the path %.300s is too long", path);
-	snprintf(copy, sizeof(copy), "%s", path);
 
 	char *folder = dirname(copy);
 	struct stat status;
@@ -87,10 +66,9 @@ int private_file_write(const char *path, const char *text, struct error *error)
 			error, -EPERM,
 			"%.300s must be a folder of user %u with mode 700; mend it or remove it",
 			folder, geteuid());
-	if (write_whole(draft, text) && rename(draft, path) == 0 && sync_folder(folder) &&
-	    sync_folder(dirname(folder)))
-		return 0;
-	error_set(error, -EIO, "cannot write %.300s (%m)", path);
-	unlink(draft);
-	return -EIO;
+
+	int rc = file_replace(path, text);
+	if (rc || (rc = file_sync_folder_of(folder)))
+		return error_set(error, -EIO, "cannot write %.300s (%s)", path, strerror(-rc));
+	return 0;
 }

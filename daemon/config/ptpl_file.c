@@ -12,10 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/file.h"
 #include "core/worker.h"
 
 enum { FILE_BYTES_MAX = 64 * KIB };
-#define DRAFT_SUFFIX ".new"
 
 /* A key may pass the largest integer of jansson's, so each number is read as a string. */
 static size_t quote_numbers(const char *text, size_t length, char *quoted)
@@ -172,8 +172,8 @@ static bool resolve(const char *path, char real_path[PATH_MAX])
 	     strlcat(real_path, name + !real_path[1], PATH_MAX) >= PATH_MAX))
 		return false;
 	errno = ENAMETOOLONG;
-	return strlen(real_path) + sizeof(DRAFT_SUFFIX) <= PATH_MAX &&
-	       strlen(strrchr(real_path, '/') + 1) + strlen(DRAFT_SUFFIX) <= NAME_MAX;
+	return strlen(real_path) + sizeof(FILE_DRAFT_SUFFIX) <= PATH_MAX &&
+	       strlen(strrchr(real_path, '/') + 1) + strlen(FILE_DRAFT_SUFFIX) <= NAME_MAX;
 }
 
 static int read_file(void *argument)
@@ -215,17 +215,14 @@ int ptpl_file_read_await(const char *path, bool must_exist, struct arena *arena,
 static int create_file(void *argument)
 {
 	const struct errand *errand = argument;
-	int folder = open_folder_of(errand->path);
 	int fd = open(errand->path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-	int rc = folder < 0 || fd < 0 || fsync(fd) || fsync(folder)
-			 ? error_set(errand->error, -EIO, "cannot create %.300s (%m)", errand->path)
-			 : 0;
+	int rc = fd < 0 || fsync(fd) ? -errno : file_sync_folder_of(errand->path);
 
 	if (fd >= 0)
 		close(fd);
-	if (folder >= 0)
-		close(folder);
-	return rc;
+	return rc ? error_set(errand->error, -EIO, "cannot create %.300s (%s)", errand->path,
+			      strerror(-rc))
+		  : 0;
 }
 
 int ptpl_file_create_await(const char *path, struct error *error)
@@ -254,45 +251,31 @@ static void print(FILE *stream, const struct nvmf_ptpl_file *file)
 	}
 	fprintf(stream,
 		"],\"ptpl\":%s,\"rtype\":%u,\"crkey\":%" PRIu64
-		",\"bdev_uuid\":\"%s\",\"holder_uuid\":\"%s\"}\n",
+		",\"bdev_uuid\":\"%s\",\"holder_uuid\":\"%s\"}",
 		reservations->persistent ? "true" : "false", reservations->type, key_of(holder),
 		uuid_to_text(file->bdev_uuid).text,
 		holder ? uuid_to_text(holder->hostid).text : "");
 }
 
-/* Made anew, so that a link which another user has left there leads nowhere. */
-static bool write_draft(const char *draft, const struct nvmf_ptpl_file *file)
-{
-	unlink(draft);
-
-	int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "w");
-	if (!stream) {
-		if (fd >= 0)
-			close(fd);
-		return false;
-	}
-	print(stream, file);
-
-	bool whole = fflush(stream) == 0 && !ferror(stream) && fdatasync(fd) == 0;
-	return fclose(stream) == 0 && whole;
-}
-
 static int write_file(void *argument)
 {
 	const struct errand *errand = argument;
-	int folder = open_folder_of(errand->path), rc = 0;
-	char draft[PATH_MAX];
+	char *text = NULL;
+	size_t length;
+	FILE *stream = open_memstream(&text, &length);
+	int rc = -ENOMEM;
 
-	snprintf(draft, sizeof(draft), "%s" DRAFT_SUFFIX, errand->path);
-	if (folder < 0 || !write_draft(draft, errand->file) || rename(draft, errand->path) ||
-	    fsync(folder)) {
-		rc = error_set(errand->error, -EIO, "cannot write %.300s (%m)", errand->path);
-		unlink(draft);
+	if (stream) {
+		print(stream, errand->file);
+
+		bool is_whole = !ferror(stream);
+		if (fclose(stream) == 0 && is_whole && text)
+			rc = file_replace(errand->path, text);
 	}
-	if (folder >= 0)
-		close(folder);
-	return rc;
+	free(text);
+	return rc ? error_set(errand->error, -EIO, "cannot write %.300s (%s)", errand->path,
+			      strerror(-rc))
+		  : 0;
 }
 
 int ptpl_file_write_await(const char *path, const struct nvmf_ptpl_file *file, struct error *error)
