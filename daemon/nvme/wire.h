@@ -26,6 +26,8 @@ struct nvme_sgl {
 };
 
 enum { NVME_SGL_IN_CAPSULE = 0x01, NVME_SGL_TRANSPORT = 0x5a };
+/* What a capsule may carry on an admin queue over TCP, and so also before Connect. */
+enum { NVMF_ADMIN_CAPSULE_DATA_BYTES = 8192 };
 
 /* Base specification 1.4, section 4.2, and NVMe-oF 1.1, section 3. */
 struct nvme_command {

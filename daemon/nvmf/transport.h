@@ -19,8 +19,6 @@ struct nvmf_port;
 struct nvmf_queue;
 struct nvmf_request;
 
-/* What any capsule may carry on an admin queue, and so also before Connect. */
-enum { NVMF_ADMIN_CAPSULE_DATA_BYTES = 8192 };
 /* The memory that a connection may hold before it is admitted, or else it counts as several. */
 enum { NVMF_STRANGER_BYTES = 128 * KIB };
 

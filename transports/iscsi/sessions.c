@@ -1,8 +1,8 @@
 #include "transports/iscsi/sessions.h"
+#include "transports/socket/socket.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/log.h"
@@ -19,10 +19,10 @@ static uint8_t handles[(UINT16_MAX + 1) / NBBY];
 static struct event session_gone;
 static bool are_paused;
 
-/* To close with input unread would reset the connection. ThreadSanitizer mistakes recv() here. */
+/* To close with input unread would reset the connection. */
 void iscsi_close_socket(int fd)
 {
-	syscall(SYS_recvfrom, fd, NULL, (size_t)INT32_MAX, MSG_TRUNC, NULL, NULL);
+	socket_discard(fd, INT32_MAX);
 	close(fd);
 }
 

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "core/util.h"
 
@@ -50,4 +52,10 @@ static inline ssize_t socket_send(int fd, struct iovec *pieces, size_t count, in
 static inline void socket_reset_on_close(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
+}
+
+/* As recv(), which ThreadSanitizer takes to write to its buffer despite MSG_TRUNC. */
+static inline ssize_t socket_discard(int fd, size_t bytes)
+{
+	return syscall(SYS_recvfrom, fd, NULL, bytes, MSG_TRUNC, NULL, NULL);
 }

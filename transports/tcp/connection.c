@@ -4,12 +4,12 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/log.h"
 #include "core/network.h"
 #include "transports/socket/options.h"
+#include "transports/socket/socket.h"
 
 enum { LINGER_MS = 1000, DISCARD_BYTES = 1 * MIB };
 
@@ -66,10 +66,8 @@ static void linger(struct watch *watch, uint32_t events)
 	if (unsent == 0)
 		shutdown(watch->fd, SHUT_WR);
 
-	/* Not recv(), which ThreadSanitizer takes to write to its buffer despite MSG_TRUNC. */
-	ssize_t discarded = syscall(SYS_recvfrom, watch->fd, NULL, (size_t)DISCARD_BYTES, MSG_TRUNC,
-				    NULL, NULL);
-	if ((unsent && unsent != -EAGAIN) || discarded == 0 || (discarded < 0 && errno != EAGAIN))
+	ssize_t discarded = socket_discard(watch->fd, DISCARD_BYTES);
+	if ((unsent && unsent != -EAGAIN) || socket_has_ended(discarded))
 		tcp_close_socket(connection);
 	else
 		watch_change(watch, unsent ? EPOLLIN | EPOLLOUT : EPOLLIN);

@@ -9,7 +9,7 @@
 #include "transports/socket/socket.h"
 #include "transports/tcp/host_wire.h"
 
-enum { ADMIN_CAPSULE_DATA_BYTES = 8192, SMALLEST_PDU_DATA_LIMIT = 4096 };
+enum { SMALLEST_PDU_DATA_LIMIT = 4096 };
 
 static int bind_source(const struct nvme_queue *queue, int fd, struct error *error)
 {
@@ -164,7 +164,7 @@ static int accept_terms(struct tcp_wire *wire, uint8_t digests, const struct pdu
 	wire->alignment = (uint8_t)alignment;
 	wire->pdu_data_limit = le32toh(answer->limit) / 4 * 4;
 	wire->capsule_data_limit =
-		wire->queue->id ? nvme_capsule_data_bytes(identity) : ADMIN_CAPSULE_DATA_BYTES;
+		wire->queue->id ? nvme_capsule_data_bytes(identity) : NVMF_ADMIN_CAPSULE_DATA_BYTES;
 	return 0;
 }
 

@@ -43,8 +43,7 @@ static bool reject(struct input *input, struct pdu_flaw flaw)
 static bool complete(struct tcp_wire *wire, struct tcp_exchange *exchange,
 		     struct nvme_completion *completion)
 {
-	if (UNLIKELY(exchange->digest_failed) &&
-	    nvme_status_bare(le16toh(completion->status) >> 1) == 0)
+	if (UNLIKELY(exchange->digest_failed) && nvme_has_succeeded(completion))
 		completion->status = htole16(NVME_TRANSPORT_ERROR << 1);
 	nvme_complete(wire->queue, completion);
 	return true;
@@ -127,8 +126,7 @@ static bool take_response(struct input *input)
 			      offsetof(struct pdu_response, completion.command_id));
 	if (!exchange)
 		return false;
-	if (UNLIKELY(exchange->data.bytes) &&
-	    nvme_status_bare(le16toh(pdu.completion.status) >> 1) == NVME_OK) {
+	if (UNLIKELY(exchange->data.bytes) && nvme_has_succeeded(&pdu.completion)) {
 		if (!exchange->may_be_short)
 			return REJECT(input, PDU_BAD_SEQUENCE, 0,
 				      "reports success before all data has passed");

@@ -143,6 +143,15 @@ def test_a_load_loses_nothing_while_devices_go_and_return(
     linux_over_tcp.finish_verified_load(load)
 
 
+@pytest.mark.usefixtures("linux_target")
+def test_a_controller_of_linuxs_target_comes_back_from_a_reset(start_guest_daemon):
+    """Linux has no room for data in the capsules of an admin queue."""
+    gateway = start_guest_daemon()
+    gateway.attach_rdma(port=LINUX_PORT)
+    gateway.call("bdev_nvme_reset_controller", name="Nvme0")
+    assert paths_up(gateway) == [True]
+
+
 def test_a_daemon_on_its_own_listener_resets_and_restores(guest, start_guest_daemon):
     daemon = start_guest_daemon(device="card")
     daemon.serve(no_srq=True, max_srq_depth=77)
