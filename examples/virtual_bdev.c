@@ -29,7 +29,7 @@ static struct bdev_io *take_back(struct bdev_io *below)
 	struct forwarded *forwarded = CONTAINER_OF(below, struct forwarded, below);
 	struct bdev_io *io = forwarded->io;
 
-	io->nvme_status = below->nvme_status;
+	bdev_stack_take_result(io, below);
 	buffer_release(forwarded);
 	return io;
 }
@@ -41,9 +41,7 @@ static void below_done(struct bdev_io *below, enum bdev_status status)
 
 static enum bdev_status guard_submit(struct bdev_io *io)
 {
-	bool changes = io->op == BDEV_WRITE || io->op == BDEV_UNMAP || io->op == BDEV_WRITE_ZEROES;
-
-	if (changes && io->first_block < GUARDED_BLOCKS)
+	if (bdev_op_changes(io->op) && io->first_block < GUARDED_BLOCKS)
 		return BDEV_READ_ONLY;
 
 	struct forwarded *forwarded = buffer_take_urgent(sizeof(*forwarded));
@@ -99,16 +97,7 @@ static void evict_await(struct bdev_claim *claim)
 	event_await(&CONTAINER_OF(claim, struct writer, claim)->released);
 }
 
-static void grown(struct bdev_claim *claim)
-{
-}
-
-static const char *connected_host(const struct bdev_claim *claim)
-{
-	return NULL;
-}
-
-static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
+static const struct bdev_claim_ops claim_ops = {.evict_await = evict_await};
 
 static void write_done(struct bdev_io *io, enum bdev_status status)
 {

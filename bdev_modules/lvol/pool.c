@@ -81,11 +81,6 @@ static void evict_await(struct bdev_claim *claim)
 	pool_remove_await(pool);
 }
 
-/* New space is taken up only when the operator says so, since that cannot be undone. */
-static void grown(struct bdev_claim *claim)
-{
-}
-
 static const char *connected_host(const struct bdev_claim *claim)
 {
 	const struct volume *volume;
@@ -97,7 +92,8 @@ static const char *connected_host(const struct bdev_claim *claim)
 	return host;
 }
 
-static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
+/* No `grown`: new space is taken up only when the operator says so, which cannot be undone. */
+static const struct bdev_claim_ops claim_ops = {evict_await, .connected_host = connected_host};
 
 int pool_add(struct bdev *base, struct pool **added, struct error *error)
 {

@@ -95,7 +95,7 @@ struct bdev_claim {
 	const struct error *fault; /* if it only guards what it could not load: why */
 };
 
-/* None is optional. */
+/* All but the first are optional. */
 struct bdev_claim_ops {
 	/* The device is going. Releases the claim, or waits a while and is called again. */
 	void (*evict_await)(struct bdev_claim *claim);

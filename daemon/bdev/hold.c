@@ -150,5 +150,7 @@ const char *bdev_connected_host(const struct bdev *bdev)
 {
 	const struct bdev_claim *claim = bdev->claim;
 
-	return claim && !claim->releasing ? claim->ops->connected_host(claim) : NULL;
+	return claim && !claim->releasing && claim->ops->connected_host
+		       ? claim->ops->connected_host(claim)
+		       : NULL;
 }

@@ -284,7 +284,7 @@ void bdev_reshape(struct bdev *bdev, uint64_t block_count, bool read_only)
 	/* A stack follows its base even while it is being deleted, and describes no size. */
 	if (!bdev->base)
 		bdev_keep(bdev);
-	if (bdev->claim && !bdev->claim->releasing)
+	if (bdev->claim && !bdev->claim->releasing && bdev->claim->ops->grown)
 		bdev->claim->ops->grown(bdev->claim);
 }
 

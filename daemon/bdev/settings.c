@@ -138,6 +138,11 @@ void bdev_choose_name(const char *wanted, const char *prefix, unsigned int *next
 	       setting_is_missing(setting_key(SETTING_BDEV, name)));
 }
 
+struct uuid bdev_lasting_origin(const struct bdev *bdev)
+{
+	return bdev_is_fleeting(bdev) ? (struct uuid){0} : bdev_origin(bdev);
+}
+
 int bdev_check_uuid_is_spare(struct uuid uuid, const char *name, struct error *error)
 {
 	char member[64];
@@ -154,8 +159,13 @@ int bdev_check_uuid_is_spare(struct uuid uuid, const char *name, struct error *e
 			 key);
 }
 
-int bdev_check_is_same_disk(const struct bdev *bdev, struct uuid uuid, struct error *error)
+int bdev_check_can_serve(const struct bdev *bdev, struct uuid uuid, struct error *error)
 {
+	if (!powerof2(bdev->block_size))
+		return error_set(
+			error, -EINVAL,
+			"bdev \"%s\" has blocks of %u bytes, and hosts need a power of two",
+			bdev->name, bdev->block_size);
 	if (!uuid_is_set(uuid) || uuid_equal(uuid, bdev->uuid) ||
 	    uuid_equal(uuid, bdev_origin(bdev)))
 		return 0;

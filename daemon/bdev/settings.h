@@ -40,5 +40,7 @@ struct uuid bdev_described_uuid(const struct bdev *bdev, const struct api_sink *
 bool bdev_is_fleeting(const struct bdev *bdev);
 /* Tells the disk that holds its data from any other, across restarts. Unset if none lasts. */
 struct uuid bdev_origin(const struct bdev *bdev);
-/* Fails unless `uuid` is unset, or is the device's own or its origin's. */
-int bdev_check_is_same_disk(const struct bdev *bdev, struct uuid uuid, struct error *error);
+/* For the setting that serves it, so that this never leads to another disk. Unset if fleeting. */
+struct uuid bdev_lasting_origin(const struct bdev *bdev);
+/* Hosts must be able to use its blocks, and `uuid` must be unset, its own or its origin's. */
+int bdev_check_can_serve(const struct bdev *bdev, struct uuid uuid, struct error *error);

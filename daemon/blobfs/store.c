@@ -58,16 +58,7 @@ static void evict_await(struct bdev_claim *claim)
 }
 
 /* A mount takes up new space, since only the program can be using the device. */
-static void grown(struct bdev_claim *claim)
-{
-}
-
-static const char *connected_host(const struct bdev_claim *claim)
-{
-	return NULL;
-}
-
-static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
+static const struct bdev_claim_ops claim_ops = {.evict_await = evict_await};
 
 /* The examiner of volumes has a store until it has seen that it is of another kind. */
 static int find_await(const char *bdev_name, struct bdev **bdev, struct error *error)

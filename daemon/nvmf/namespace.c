@@ -205,13 +205,8 @@ static int prepare(struct nvmf_namespace *namespace, const struct api_namespace 
 	int rc = bdev_find(params->bdev_name, NULL, &bdev, error);
 
 	if (rc || (rc = choose_id(namespace, params->nsid, error)) ||
-	    (rc = bdev_check_is_same_disk(bdev, params->bdev_uuid, error)))
+	    (rc = bdev_check_can_serve(bdev, params->bdev_uuid, error)))
 		return rc;
-	if (!powerof2(bdev->block_size))
-		return error_set(
-			error, -EINVAL,
-			"bdev \"%s\" has blocks of %u bytes, and NVMe needs a power of two",
-			bdev->name, bdev->block_size);
 	namespace->ana_group =
 		params->anagrpid ? params->anagrpid : (namespace->id - 1) % NVMF_ANA_GROUPS_MAX + 1;
 	snprintf(owner, sizeof(owner), "namespace %u of %s", namespace->id, subsystem->nqn);

@@ -116,7 +116,7 @@ struct scsi_unit_options {
 	uint32_t lun;
 	const char *bdev_name;
 	const char *owner;				  /* as for bdev_claim() */
-	struct uuid bdev_uuid;				  /* optional: as from scsi_unit_origin() */
+	struct uuid bdev_uuid;				  /* optional: see bdev_lasting_origin() */
 	const struct api_scsi_reservations *reservations; /* optional */
 };
 
@@ -124,8 +124,6 @@ int scsi_unit_add(struct scsi_target *target, const struct scsi_unit_options *op
 		  struct error *error);
 /* Its number is free at once. Its commands end, and the claim is released. */
 void scsi_unit_remove_await(struct scsi_unit *unit);
-/* For a unit's setting, so that it never leads to another disk. Unset if none lasts. */
-struct uuid scsi_unit_origin(const struct scsi_unit *unit);
 
 /* Each says whether there are any. */
 bool scsi_reservations_report(const struct scsi_unit *unit, struct arena *arena,

@@ -150,12 +150,6 @@ static const char *connected_host(const struct bdev_claim *claim)
 
 static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
 
-struct uuid scsi_unit_origin(const struct scsi_unit *unit)
-{
-	return bdev_is_fleeting(unit->claim.bdev) ? (struct uuid){0}
-						  : bdev_origin(unit->claim.bdev);
-}
-
 static int check(const struct scsi_target *target, const struct scsi_unit_options *options,
 		 const struct bdev *bdev, struct error *error)
 {
@@ -167,12 +161,7 @@ static int check(const struct scsi_target *target, const struct scsi_unit_option
 	if (other)
 		return error_set(error, -EEXIST, "LUN %u is bdev \"%s\"; give another",
 				 options->lun, other->claim.bdev->name);
-	if (!powerof2(bdev->block_size))
-		return error_set(
-			error, -EINVAL,
-			"bdev \"%s\" has blocks of %u bytes, and hosts need a power of two",
-			bdev->name, bdev->block_size);
-	return bdev_check_is_same_disk(bdev, options->bdev_uuid, error);
+	return bdev_check_can_serve(bdev, options->bdev_uuid, error);
 }
 
 int scsi_unit_add(struct scsi_target *target, const struct scsi_unit_options *options,

@@ -21,7 +21,7 @@ void iscsi_lun_keep(const struct scsi_unit *unit)
 		.name = unit->target->name,
 		.bdev_name = unit->claim.bdev->name,
 		.lun_id = (int32_t)unit->lun,
-		.bdev_uuid = scsi_unit_origin(unit),
+		.bdev_uuid = bdev_lasting_origin(unit->claim.bdev),
 	};
 	struct arena arena = {0};
 

@@ -98,8 +98,8 @@ static void describe(const struct vhost_blk *blk, struct api_sink *sink)
 		.transport = VHOST_BLK_TRANSPORT,
 	};
 
-	if (sink->for_state && !bdev_is_fleeting(bdev))
-		call.bdev_uuid = bdev_origin(bdev);
+	if (sink->for_state)
+		call.bdev_uuid = bdev_lasting_origin(bdev);
 	api_emit_vhost_create_blk_controller(sink, &call);
 }
 
@@ -124,13 +124,8 @@ static int claim(struct vhost_blk *blk, const struct api_vhost_create_blk_contro
 	int rc;
 
 	if ((rc = bdev_find(params->dev_name, NULL, &bdev, error)) ||
-	    (rc = bdev_check_is_same_disk(bdev, params->bdev_uuid, error)))
+	    (rc = bdev_check_can_serve(bdev, params->bdev_uuid, error)))
 		return rc;
-	if (!powerof2(bdev->block_size))
-		return error_set(
-			error, -EINVAL,
-			"bdev \"%s\" has blocks of %u bytes, and guests need a power of two",
-			bdev->name, bdev->block_size);
 	if (blk->block_size && blk->block_size != bdev->block_size)
 		return error_set(
 			error, -EINVAL,

@@ -73,7 +73,7 @@ static void describe_target(const struct vhost_scsi_target *target, struct api_s
 	struct arena arena = {0};
 
 	if (sink->for_state) {
-		call.bdev_uuid = scsi_unit_origin(unit);
+		call.bdev_uuid = bdev_lasting_origin(unit->claim.bdev);
 		call.has_reservations = scsi_reservations_to_keep(unit, &arena, &call.reservations);
 	}
 	api_emit_vhost_scsi_controller_add_target(sink, &call);

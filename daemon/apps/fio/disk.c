@@ -16,20 +16,7 @@ static void evict_await(struct bdev_claim *claim)
 }
 
 /* fio fixes a file's size before it starts. */
-static void ignore_growth(struct bdev_claim *claim)
-{
-}
-
-static const char *no_host(const struct bdev_claim *claim)
-{
-	return NULL;
-}
-
-static const struct bdev_claim_ops claim_ops = {
-	.evict_await = evict_await,
-	.grown = ignore_growth,
-	.connected_host = no_host,
-};
+static const struct bdev_claim_ops claim_ops = {.evict_await = evict_await};
 
 static int claim(struct bdev *bdev, struct disk **claimed, struct error *error)
 {

@@ -16,16 +16,7 @@ static void evict_await(struct bdev_claim *claim)
 }
 
 /* A run keeps to the size that it started with. */
-static void grown(struct bdev_claim *claim)
-{
-}
-
-static const char *connected_host(const struct bdev_claim *claim)
-{
-	return NULL;
-}
-
-static const struct bdev_claim_ops claim_ops = {evict_await, grown, connected_host};
+static const struct bdev_claim_ops claim_ops = {.evict_await = evict_await};
 
 static int report_too_many(struct error *error)
 {
