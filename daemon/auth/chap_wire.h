@@ -1,4 +1,5 @@
-/* The messages (base specification 2.0, sections 8.13.4 and 8.13.5), and what both sides compute.
+/*
+ * The messages (base specification 2.0, sections 8.13.4 and 8.13.5), and what both sides compute.
  */
 #pragma once
 

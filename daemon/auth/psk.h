@@ -10,7 +10,8 @@ enum { PSK_NQN_MAX = 223, PSK_IDENTITY_MAX = 2 * PSK_NQN_MAX + 80 };
 enum psk_form {
 	PSK_VERSION_1,
 	PSK_VERSION_0,
-	/* libnvme before 1.16 laid out HKDF's label wrongly. The digest tells this from the first.
+	/*
+	 * libnvme before 1.16 laid out HKDF's label wrongly. The digest tells this from the first.
 	 */
 	PSK_VERSION_1_EARLY,
 	PSK_FORM_COUNT

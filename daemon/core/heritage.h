@@ -39,7 +39,8 @@ struct heritage {
 	struct error fault;
 };
 
-/* For the control thread: what the predecessor's settings lead to, until they have been restored.
+/*
+ * For the control thread: what the predecessor's settings lead to, until they have been restored.
  */
 extern struct heritage *inheritance;
 /* NULL if there is none. */

@@ -1,4 +1,5 @@
-/* The large mappings that data lives in. Each is aligned to a huge page, and uses them if it can.
+/*
+ * The large mappings that data lives in. Each is aligned to a huge page, and uses them if it can.
  */
 #pragma once
 

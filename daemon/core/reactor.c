@@ -283,7 +283,8 @@ void reactor_settle(void)
 	struct reactor *reactor = this_reactor;
 
 	run_deferred(reactor);
-	/* An alarm that is too early costs one empty turn; moving it would cost a call each time.
+	/*
+	 * An alarm that is too early costs one empty turn; moving it would cost a call each time.
 	 */
 	if (reactor->first_deadline >= reactor->alarm_deadline)
 		return;

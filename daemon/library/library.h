@@ -27,7 +27,8 @@ int basalt_run(const struct basalt_options *options,
  */
 int basalt_start(const struct basalt_options *options, struct error *error);
 void basalt_stop(void);
-/* From a thread of the program's own: runs a task on the control thread, and blocks until its end.
+/*
+ * From a thread of the program's own: runs a task on the control thread, and blocks until its end.
  */
 int basalt_call(int (*function_await)(void *argument, struct error *error), void *argument,
 		struct error *error);

@@ -58,13 +58,16 @@ struct nvme_options {
 	void (*changed)(void *context);
 	void *context;
 
-	/* Fabrics only, and optional. Each must outlast the controller, and is read at each
-	 * connection. */
+	/*
+	 * Fabrics only, and optional. Each must outlast the controller, and is read at each
+	 * connection.
+	 */
 	const struct nvme_secret *psk; /* for TLS, on TCP */
 	const struct nvme_secret *dhchap_key;
 	const struct nvme_secret
 		*dhchap_ctrlr_key; /* with this, the target must prove itself too */
-	/* A bit for each enum api_dhchap_digest, and api_dhchap_group, that is not to be offered.
+	/*
+	 * A bit for each enum api_dhchap_digest, and api_dhchap_group, that is not to be offered.
 	 */
 	uint8_t barred_digests;
 	uint8_t barred_groups;

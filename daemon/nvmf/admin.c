@@ -1,5 +1,7 @@
-/* Takes admin and fabrics commands to the control thread, picks their handler, and brings them
- * back. */
+/*
+ * Takes admin and fabrics commands to the control thread, picks their handler, and brings them
+ * back.
+ */
 #include "nvmf/request.h"
 
 #include <string.h>

@@ -231,7 +231,8 @@ static enum nvme_status build(struct nvmf_request *request, struct nvmf_log_wind
 		*event = NVMF_EVENT_RESERVATION;
 		return NVME_OK;
 	case NVME_LOG_LID_DISCOVER:
-		/* libnvme reads the header with the event retained, and stops if the log is empty.
+		/*
+		 * libnvme reads the header with the event retained, and stops if the log is empty.
 		 */
 		if (nvmf_discovery_log(request->queue, window) == 0)
 			nvmf_event_clear(controller, NVMF_EVENT_DISCOVERY);

@@ -118,7 +118,8 @@ static void set_limits(struct nvmf_subsystem *subsystem,
 		subsystem->max_zeroes_shift = (uint8_t)(63 - __builtin_clzll(zeroes_pages | 1));
 }
 
-/* Hosts name disks after it. Made from the NQN, it is the same after a restart and on every path.
+/*
+ * Hosts name disks after it. Made from the NQN, it is the same after a restart and on every path.
  */
 static void set_serial_number(struct nvmf_subsystem *subsystem, const char *given)
 {

@@ -24,11 +24,13 @@ enum { NVMF_STRANGER_BYTES = 128 * KIB };
 
 /* For a transport whose listeners and connections can pass to the daemon's successor. */
 struct nvmf_handover_ops {
-	/* On the queue's reactor. Its wire is left alone until the thaw, unless this returns false.
+	/*
+	 * On the queue's reactor. Its wire is left alone until the thaw, unless this returns false.
 	 */
 	bool (*freeze)(struct nvmf_queue *queue);
 	void (*thaw)(struct nvmf_queue *queue);
-	/* Gives up a wire that is the successor's now, so that the host notices if that closes it.
+	/*
+	 * Gives up a wire that is the successor's now, so that the host notices if that closes it.
 	 */
 	void (*let_go)(struct nvmf_queue *queue);
 
@@ -55,7 +57,8 @@ struct nvmf_transport_ops {
 	void (*report)(struct reactor *reactor, struct arena *arena,
 		       struct api_poll_group_transport *report);
 
-	/* On the queue's reactor. The first two only take note, and call nothing of the target's.
+	/*
+	 * On the queue's reactor. The first two only take note, and call nothing of the target's.
 	 */
 	void (*fetch)(struct nvmf_request *request);   /* ends in nvmf_request_fetched() */
 	void (*respond)(struct nvmf_request *request); /* ends in nvmf_request_free() */

@@ -112,7 +112,8 @@ enum scsi_next scsi_flush(struct scsi_command *command, const struct scsi_unit *
 	return whole_range(command, BDEV_FLUSH, false);
 }
 
-/* Other hosts may need the disk, so it never stops. But it is flushed, as before a loss of power.
+/*
+ * Other hosts may need the disk, so it never stops. But it is flushed, as before a loss of power.
  */
 enum scsi_next scsi_start_stop(struct scsi_command *command, const struct scsi_unit *unit)
 {
@@ -320,8 +321,10 @@ static const uint8_t *unmap_descriptor(const struct scsi_command *command, size_
 	       index * UNMAP_DESCRIPTOR_BYTES;
 }
 
-/* Nothing is unmapped unless the whole list is good. A last descriptor that is cut short is
- * ignored. */
+/*
+ * Nothing is unmapped unless the whole list is good. A last descriptor that is cut short is
+ * ignored.
+ */
 static bool check_unmap_list(struct scsi_command *command, const struct bdev *bdev)
 {
 	uint32_t stated = load_be16((const uint8_t *)command->iov->iov_base + 2);

@@ -103,7 +103,8 @@ bool scsi_takes_data_at_once(const struct scsi_command *command);
  * The command then has its status. NULL means: execute it instead.
  */
 const void *scsi_borrow(struct scsi_command *command, bool stable);
-/* Ends one that has begun, for a fault in its transport: ABORTED COMMAND, with this ASC and ASCQ.
+/*
+ * Ends one that has begun, for a fault in its transport: ABORTED COMMAND, with this ASC and ASCQ.
  */
 void scsi_fail_transfer(struct scsi_command *command, uint16_t code);
 /* Ends one that has begun with TASK SET FULL, so the initiator sends it again later. */

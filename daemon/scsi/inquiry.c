@@ -36,8 +36,10 @@ static uint8_t *add_designator(uint8_t *at, uint16_t kind, const void *bytes, si
 	return mempcpy(at + 4, bytes, count);
 }
 
-/* Hosts join paths by the unit's designator. Given two, udev and multipath would each prefer
- * another. */
+/*
+ * Hosts join paths by the unit's designator. Given two, udev and multipath would each prefer
+ * another.
+ */
 static size_t identification(uint8_t *page, const struct scsi_command *command,
 			     const struct scsi_unit *unit)
 {

@@ -86,7 +86,8 @@ enum {
 	SERVICE_ACTION_MASK = 0x1f,
 	UNMAP_MAX_BLOCKS = 1 << 20,
 	UNMAP_MAX_DESCRIPTORS = 256,
-	/* For a command that brings no data for its range, so that it ends within a host's timeout.
+	/*
+	 * For a command that brings no data for its range, so that it ends within a host's timeout.
 	 */
 	SWEEP_MAX_BYTES = 256 * MIB,
 };

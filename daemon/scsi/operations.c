@@ -45,7 +45,8 @@ static scsi_stepper report;
 			scsi_prepare_reserve_out, scsi_reserve_out                  \
 	}
 
-/* The commonest come first. Where there is a service action, it stands in the usage's second byte.
+/*
+ * The commonest come first. Where there is a service action, it stands in the usage's second byte.
  */
 static const struct scsi_operation operations[] = {
 	{BLOCKS_10(OP_READ_10, 0x1a), READS},

@@ -65,7 +65,8 @@ struct scsi_unit {
 	bool is_going;
 };
 
-/* On the nexus's reactor. None is called from inside a function of scsi/command.h, but as it says.
+/*
+ * On the nexus's reactor. None is called from inside a function of scsi/command.h, but as it says.
  */
 struct scsi_nexus_ops {
 	/* A command for which scsi_execute() returned false has its status. */

@@ -12,7 +12,8 @@ struct state_codec {
 	int (*make_await)(const char *call, struct error *error);
 };
 
-/* From now on, settings are recorded in memory. Without this call or the next, the rest do nothing.
+/*
+ * From now on, settings are recorded in memory. Without this call or the next, the rest do nothing.
  */
 void state_record(const struct state_codec *codec);
 /* The same, and reads and locks the folder that they are to be kept in. */
@@ -26,7 +27,8 @@ bool state_is_blank(void);
 void state_restore_options(void);
 void state_restore_await(void);
 void state_retry_await(void);
-/* Restores what it can while the predecessor still serves. To find any of that missing is an error.
+/*
+ * Restores what it can while the predecessor still serves. To find any of that missing is an error.
  */
 int state_restore_inherited_await(struct error *error);
 

@@ -44,7 +44,8 @@ int fuzz_try_call_await(const char *method, const char *params, struct error *er
 	free(text);
 	CHECK(json);
 	CHECK_OK(rpc_method_find(method, &index, error), error);
-	/* Nothing suspends between here and the handler. If that is not reached, the text is wrong.
+	/*
+	 * Nothing suspends between here and the handler. If that is not reached, the text is wrong.
 	 */
 	next_call_is_ours = true;
 

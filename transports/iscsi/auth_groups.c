@@ -1,4 +1,5 @@
-/* Groups of CHAP secrets. Each secret is a setting of its own, so a lost file locks out one user.
+/*
+ * Groups of CHAP secrets. Each secret is a setting of its own, so a lost file locks out one user.
  */
 #include <openssl/crypto.h>
 #include <stdlib.h>

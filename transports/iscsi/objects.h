@@ -62,7 +62,8 @@ struct iscsi_secret {
 /* Checks it and reads its files, but writes none. */
 int iscsi_secret_load_await(const struct api_iscsi_secret *given, struct iscsi_secret **secret,
 			    struct error *error);
-/* Gives a file to each secret that came without one, or with one that the daemon wrote for another.
+/*
+ * Gives a file to each secret that came without one, or with one that the daemon wrote for another.
  */
 int iscsi_secret_store_await(int32_t tag, struct iscsi_secret *secret, struct error *error);
 /* Undoes that, even if it has failed. */

@@ -1,4 +1,5 @@
-/* From the socket to requests. PDUs are parsed where they were received, in the reactor's buffer.
+/*
+ * From the socket to requests. PDUs are parsed where they were received, in the reactor's buffer.
  */
 #include <string.h>
 

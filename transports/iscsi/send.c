@@ -310,7 +310,8 @@ void iscsi_flush(struct iscsi_session *session)
 	sender->ready_bytes = 0;
 	sender->is_blocked = rc != 0;
 	iscsi_connection_update_watch(session);
-	/* A timer that is due now runs in the next turn, after the other sessions have had theirs.
+	/*
+	 * A timer that is due now runs in the next turn, after the other sessions have had theirs.
 	 */
 	if (!TAILQ_EMPTY(&session->waiting))
 		timer_arm(&session->retry, ticks_now());

@@ -7,7 +7,8 @@
 enum {
 	/* Tasks beyond the window: for immediate requests, rejections and pings. */
 	ISCSI_SPARE_TASKS = 80,
-	/* Reads beyond this wait for the next turn, so that one session cannot starve the others.
+	/*
+	 * Reads beyond this wait for the next turn, so that one session cannot starve the others.
 	 */
 	ISCSI_TURN_BYTES = 512 * KIB,
 };
@@ -140,7 +141,8 @@ struct iscsi_session {
 void iscsi_connection_open(struct iscsi_session *session);
 /* May be repeated. The control thread gets `gone` once every task has ended. */
 void iscsi_connection_close(struct iscsi_session *session);
-/* Aborts all commands. Once they have ended, the task's answer is sent and the connection closed.
+/*
+ * Aborts all commands. Once they have ended, the task's answer is sent and the connection closed.
  */
 void iscsi_connection_say_farewell(struct iscsi_task *task);
 /* For what the initiator should not have sent. Without a header to quote, nothing is answered. */
@@ -194,7 +196,8 @@ struct iscsi_task *iscsi_reject(struct iscsi_session *session, const struct iscs
 				enum iscsi_rejection reason);
 void iscsi_ping(struct iscsi_session *session);
 
-/* text.c, on the control thread. Makes the task's request its answer, unless it must be rejected.
+/*
+ * text.c, on the control thread. Makes the task's request its answer, unless it must be rejected.
  */
 bool iscsi_converse(struct iscsi_task *task);
 void iscsi_conversation_end(struct iscsi_conversation *conversation);

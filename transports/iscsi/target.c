@@ -7,7 +7,8 @@
 #include "transports/iscsi/objects.h"
 #include "transports/iscsi/sessions.h"
 
-/* How long after an upgrade initiators are kept waiting for a device that is being attached again.
+/*
+ * How long after an upgrade initiators are kept waiting for a device that is being attached again.
  */
 enum { PATIENCE_MS = 25000, STOP_GRACE_MS = 5000 };
 

@@ -1,5 +1,7 @@
-/* The handshake, with an external pre-shared key and never a certificate (RFC 8446,
- * section 4.2.11). */
+/*
+ * The handshake, with an external pre-shared key and never a certificate (RFC 8446, section
+ * 4.2.11).
+ */
 #include <openssl/err.h>
 #include <pthread.h>
 #include <stdlib.h>

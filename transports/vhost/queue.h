@@ -28,7 +28,8 @@ struct vhost_request {
 
 struct vhost_queue_ops {
 	size_t request_bytes;
-	/* For a kind that keeps to one reactor: no request is left in the ring for want of a slot.
+	/*
+	 * For a kind that keeps to one reactor: no request is left in the ring for want of a slot.
 	 */
 	bool takes_whole_ring;
 	/* Optional, for a queue whose requests are room for what the device has to say. */

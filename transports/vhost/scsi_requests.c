@@ -244,8 +244,10 @@ static void manage(struct control_request *own, const struct virtio_scsi_ctrl_tm
 	} else {
 		management->function = functions[subtype];
 		management->tag = le64toh(header->tag);
-		/* The guest takes what it has offered for begun, and will not expect it to run
-		 * later. */
+		/*
+		 * The guest takes what it has offered for begun, and will not expect it to run
+		 * later.
+		 */
 		vhost_queues_catch_up(own->request.queue->session);
 		scsi_manage(management);
 	}

@@ -59,7 +59,8 @@ static void start_queues(struct vhost_session *session)
 	struct error error;
 
 	session->needs_start = false;
-	/* SCSI's control queue comes last, so that its requests find the commands that they name.
+	/*
+	 * SCSI's control queue comes last, so that its requests find the commands that they name.
 	 */
 	for (unsigned int i = VHOST_QUEUES_MAX; i--;) {
 		struct vhost_ring_setup *ring = &session->rings[i];
@@ -217,7 +218,8 @@ static bool has_hung_up(const struct vhost_session *session)
 	return poll(&(struct pollfd){session->socket.fd, POLLRDHUP}, 1, 0) > 0;
 }
 
-/* A guest that returns while its last session drains gets that one's number, and its reservations.
+/*
+ * A guest that returns while its last session drains gets that one's number, and its reservations.
  */
 static unsigned int free_slot(const struct vhost_controller *controller)
 {

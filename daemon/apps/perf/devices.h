@@ -26,7 +26,8 @@ struct devices {
 	size_t controller_count;
 };
 
-/* Opens at least one, and checks that each can take the workload. Close them after a failure too.
+/*
+ * Opens at least one, and checks that each can take the workload. Close them after a failure too.
  */
 int devices_open_await(struct devices *devices, const struct flags *flags, struct error *error);
 /* Ends all I/O that is still in flight. */

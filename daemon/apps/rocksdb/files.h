@@ -106,7 +106,8 @@ public:
 	}
 
 private:
-	/* With allow_mmap_reads, plain and cuckoo tables want memory that lasts as the file does.
+	/*
+	 * With allow_mmap_reads, plain and cuckoo tables want memory that lasts as the file does.
 	 */
 	IOStatus lend(uint64_t offset, size_t bytes, Slice *result) const
 	{
