@@ -6,10 +6,11 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from basalt import BasaltError
 from bench import (
@@ -34,6 +35,14 @@ from bench.studies import plans, setting
 from support.builds import RELEASE
 from support.daemon import DaemonExited
 from support.load import LoadGenerator, compile_load_generator
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Row = TypeVar("Row", bound=Named)
 
 
 def program(text: str) -> Path:
@@ -100,41 +109,30 @@ def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block
 
 
 def measure(rig: Rig, options: argparse.Namespace) -> Iterator[page.Block]:
-    def choose(key: str, names: list[str]) -> set[str]:
-        chosen = {name for name in names if options.only.lower() in f"{key} {name}".lower()}
-        return set(names) if chosen and options.write else chosen
+    def is_wanted(key: str, name: str) -> bool:
+        return options.only.lower() in f"{key} {name}".lower()
 
-    if chosen := choose(footprint.KEY, [probe.name for probe in footprint.PROBES]):
-        probes = [probe for probe in footprint.PROBES if probe.name in chosen]
+    def choose(key: str, rows: Sequence[Row]) -> list[Row]:
+        chosen = [row for row in rows if is_wanted(key, row.name)]
+        return list(rows) if chosen and options.write else chosen
+
+    if probes := choose(footprint.KEY, footprint.PROBES):
         yield footprint.report(rig, probes)
     for section in workloads.SECTIONS:
-        if chosen := choose(section.key, [row.name for row in section.rows]):
-            rows = [row for row in section.rows if row.name in chosen]
+        if rows := choose(section.key, section.rows):
             yield measure_section(rig, section.key, rows)
     if studies := [
-        (study, chosen)
-        for study in plans.STUDIES
-        if (chosen := choose(study.key, [workload.name for workload in study.workloads]))
+        (study, chosen) for study in plans.STUDIES if (chosen := choose(study.key, study.workloads))
     ]:
         with setting.arranged(rig, options) as arranged:
             yield from (plans.report(rig, arranged, *each) for each in studies)
-    chosen = choose(vhost.KEY, [row.name for row in vhost.ROWS])
-    if chosen and (block := vhost.report(rig, [row for row in vhost.ROWS if row.name in chosen])):
-        yield block
-    if chosen := choose(volumes.KEY, [probe.name for probe in volumes.PROBES]):
-        yield volumes.report(rig, [probe for probe in volumes.PROBES if probe.name in chosen])
-    if chosen := choose(blobfs.KEY, [blobfs.LOOK_UPS, *(row.name for row in blobfs.ROWS)]):
-        yield blobfs.report(rig, chosen)
-    if chosen := choose(limits.KEY, [row.name for row in limits.ROWS]):
-        yield limits.report(rig, [row for row in limits.ROWS if row.name in chosen])
-    if chosen := choose(upgrade.KEY, [row.name for row in upgrade.ROWS]):
-        yield upgrade.report(rig, [row for row in upgrade.ROWS if row.name in chosen])
-    if chosen := choose(tools.KEY, [row.name for row in tools.ROWS]):
-        yield tools.report(rig, [row for row in tools.ROWS if row.name in chosen])
-    if choose(driver.KEY, [driver.NAME]):
+    for part in vhost, volumes, blobfs, limits, upgrade, tools:
+        if (its_rows := choose(part.KEY, part.ROWS)) and (block := part.report(rig, its_rows)):
+            yield block
+    if is_wanted(driver.KEY, driver.NAME):
         yield driver.report(rig)
-    if chosen := choose(rdma.KEY, [row.name for row in rdma.ROWS]):
-        yield rdma.report(rig, [row for row in rdma.ROWS if row.name in chosen])
+    if bursts := choose(rdma.KEY, rdma.ROWS):
+        yield rdma.report(rig, bursts)
 
 
 def run(options: argparse.Namespace, scratch: Path) -> None:

@@ -1,9 +1,6 @@
 """RocksDB on blobfs against RocksDB on the kernel's file system, and look-ups among many files."""
 
-import json
 import os
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,13 +10,13 @@ from statistics import median
 
 from bench import markdown
 from bench.page import Block
-from bench.rig import BenchError, Rig, in_turn, progress
+from bench.rig import BenchError, Rig, in_turn, output_of, progress
 from bench.spread import paired_ratio
 from support.blobfs import make_blobfs, write_disk_config
 from support.builds import RELEASE
+from support.config_file import call, write_config
 
 KEY = "blobfs"
-LOOK_UPS = "look-ups among 100,000 files"
 TOOLS = RELEASE.folder / "tests" / "tools"
 KEYS, SYNCED_KEYS, IMAGE_MIB, READ_MS, ROUNDS = 1_000_000, 2000, 2048, 1000, 9
 
@@ -32,11 +29,13 @@ class Row:
 
 
 FILL = Row("RocksDB, random fill", f"fill {KEYS} 1 0")
+LOOK_UPS = Row("look-ups among 100,000 files", "look-up")
 ROWS = [
     FILL,
     Row("RocksDB, random read, 1 thread", f"read {KEYS} 1 {READ_MS}"),
     Row("RocksDB, random read, 16 threads", f"read {KEYS} 16 {READ_MS}"),
     Row("RocksDB, a sync for each write", f"fill {SYNCED_KEYS} 1 1", has_aim=False),
+    LOOK_UPS,
 ]
 
 
@@ -44,22 +43,16 @@ def figures_of(rig: Rig, tool: str, place: Path, command: str) -> list[float]:
     """The reactor has one of the two cores, and the program's threads may use both."""
     if not (TOOLS / tool).is_file():
         raise BenchError(f"{TOOLS / tool} is missing; it is built with the tests")
-    done = subprocess.run(
-        [TOOLS / tool, place, *command.split()],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, {rig.daemon_core, rig.load_core}),
-    )
-    if done.returncode:
-        raise BenchError(f"{tool} {command} failed: {done.stderr}")
-    return [float(word) for word in done.stdout.split()]
+    cores = f"{rig.daemon_core},{rig.load_core}"
+    output = output_of("taskset", "--cpu-list", cores, TOOLS / tool, place, *command.split())
+    return [float(word) for word in output.split()]
 
 
 @contextmanager
 def places(rig: Rig) -> Iterator[tuple[Path, Path]]:
     """A new blobfs in a file, and an empty folder beside it."""
-    folder = Path(tempfile.mkdtemp(prefix="basalt-bench-", dir=rig.disk_folder))
-    try:
+    with tempfile.TemporaryDirectory(prefix="basalt-bench-", dir=rig.disk_folder) as name:
+        folder = Path(name)
         image = folder / "disk.img"
         with image.open("wb") as file:
             file.truncate(IMAGE_MIB << 20)
@@ -67,8 +60,6 @@ def places(rig: Rig) -> Iterator[tuple[Path, Path]]:
             make_blobfs(daemon, image)
         (folder / "kernel").mkdir()
         yield write_disk_config(image), folder / "kernel"
-    finally:
-        shutil.rmtree(folder)
 
 
 def rocksdb_rows(rig: Rig, rows: list[Row]) -> list[list[str]]:
@@ -98,16 +89,12 @@ def rocksdb_rows(rig: Rig, rows: list[Row]) -> list[list[str]]:
 
 
 def look_up_rows(rig: Rig) -> list[list[str]]:
-    progress(f"{KEY}: {LOOK_UPS}")
-    disk = {"name": "Disk", "num_blocks": 65536, "block_size": 4096}
-    calls = [{"method": "bdev_malloc_create", "params": disk}]
-    with tempfile.NamedTemporaryFile("w", prefix="basalt-bench-") as config:
-        json.dump({"subsystems": [{"subsystem": "bdev", "config": calls}]}, config)
-        config.flush()
-        runs = [
-            figures_of(rig, "blobfs-tool", Path(config.name), "look-up")
-            for _ in range(min(rig.rounds, ROUNDS))
-        ]
+    progress(f"{KEY}: {LOOK_UPS.name}")
+    disk = call("bdev_malloc_create", name="Disk", num_blocks=65536, block_size=4096)
+    with tempfile.TemporaryDirectory(prefix="basalt-bench-") as folder:
+        config = write_config(Path(folder), disk)
+        rounds = range(min(rig.rounds, ROUNDS))
+        runs = [figures_of(rig, "blobfs-tool", config, LOOK_UPS.command) for _ in rounds]
     few, same, any_of_them = zip(*runs, strict=True)
     table = []
     for name, many in [("one of 1,000", same), ("any", any_of_them)]:
@@ -124,8 +111,8 @@ def look_up_rows(rig: Rig) -> list[list[str]]:
     return table
 
 
-def report(rig: Rig, names: set[str]) -> Block:
-    rows = [row for row in ROWS if row.name in names]
-    table = rocksdb_rows(rig, rows) if rows else []
-    table += look_up_rows(rig) if LOOK_UPS in names else []
+def report(rig: Rig, rows: list[Row]) -> Block:
+    of_rocksdb = [row for row in rows if row is not LOOK_UPS]
+    table = rocksdb_rows(rig, of_rocksdb) if of_rocksdb else []
+    table += look_up_rows(rig) if LOOK_UPS in rows else []
     return Block(KEY, markdown.table(["Workload", "Basalt", "Beside", "Ratio", "Aim"], table))

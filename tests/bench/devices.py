@@ -11,8 +11,9 @@ from typing import Any, Literal
 from bench.machine import file_system
 from bench.rig import BenchError
 from support import load
-from support.daemon import Daemon, Export, free_port, tcp_address
+from support.daemon import Daemon, Export, tcp_address
 from support.iscsi import Target
+from support.ports import free_port
 
 BLOCK_BYTES = 4096
 DEVICE_MIB = 512

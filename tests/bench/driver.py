@@ -4,9 +4,9 @@ import json
 
 from bench import markdown
 from bench.page import Block
-from bench.rig import BenchError, Rig, progress
+from bench.rig import BenchError, Rig, output_of, progress
 from bench.spread import Spread, spread_of
-from bench.tools import OURS, note_version, output_of
+from bench.tools import OURS
 from support.builds import RELEASE
 
 KEY = "driver"
@@ -26,6 +26,6 @@ def report(rig: Rig) -> Block:
     progress(NAME)
     if not PROGRAM.is_file():
         raise BenchError(f"{PROGRAM} is missing; it is built with the tests")
-    note_version(rig, rig.names[0], OURS)
+    rig.ask_version(rig.names[0], OURS)
     runs = (json.loads(output_of(PROGRAM))["nanoseconds_per_read"] for _ in range(rig.rounds))
     return Block(KEY, table(spread_of(runs)))

@@ -11,7 +11,7 @@ from bench import markdown, state
 from bench.devices import NULL
 from bench.meter import run_load, usage_of
 from bench.page import Block
-from bench.rig import BenchError, Contender, Rig, in_turn, progress
+from bench.rig import BenchError, Contender, Rig, progress, take_turns
 from bench.spread import Spread, paired_ratio, spread_of
 from support.daemon import RPC_PY, Daemon, Export
 
@@ -95,16 +95,16 @@ def kib_per_connection(rig: Rig, contender: Contender) -> float:
 
 def crowded_ratio(rig: Rig, contender: Contender) -> Spread:
     """The difference to find is small, so the runs of a pair follow each other closely."""
+
+    def iops(daemon: Daemon) -> float:
+        run = run_load(rig, daemon, exports[daemon], "-q 128", rig.seconds / SHORT_RUNS)
+        return float(run.figures["iops"])
+
     with rig.start(contender) as crowded, rig.start(contender) as empty:
         exports = {daemon: NULL.serve(daemon) for daemon in (crowded, empty)}
-        iops: dict[Daemon, list[float]] = {crowded: [], empty: []}
         with rig.holding(exports[crowded], MANY_IDLE):
-            for number in range(SHORT_RUNS * rig.rounds):
-                for daemon in in_turn(list(iops), number):
-                    seconds = rig.seconds / SHORT_RUNS
-                    run = run_load(rig, daemon, exports[daemon], "-q 128", seconds)
-                    iops[daemon].append(run.figures["iops"])
-    return paired_ratio(iops[crowded], iops[empty])
+            beside_many, alone = take_turns([crowded, empty], SHORT_RUNS * rig.rounds, iops)
+    return paired_ratio(beside_many, alone)
 
 
 Measure = Callable[[Rig, Contender], Spread]

@@ -42,7 +42,7 @@ def measure(rig: Rig, row: Row) -> list[str]:
     mask = hex(1 << rig.daemon_core | 1 << rig.load_core)
     options = f"-c 4 -q 8 -o {row.io_bytes} -M {row.reads}"
     with closing(Daemon(RELEASE, "-m", mask, program=rig.contenders[0].program)) as daemon:
-        rig.note_version(rig.contenders[0], daemon)
+        rig.note_version(rig.names[0], daemon.rpc.spdk_get_version()["version"])
         export = NULL.serve(daemon)
         daemon.rpc.call("bdev_set_qos_limit", {"name": NULL.module, row.name: row.rate})
         share = spread_of(

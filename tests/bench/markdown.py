@@ -28,6 +28,11 @@ def verdict(aim: str, met: bool) -> str:
     return f"{aim}: {'met' if met else '**missed**'}"
 
 
+def judged(spread: Spread, aim: float) -> list[str]:
+    """The cells of a ratio, and of whether its median reaches an aim."""
+    return [ratio(spread), verdict(f"{aim:.1f}", spread.median >= aim)]
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows]

@@ -1,13 +1,12 @@
 """Where the daemon's core spends its time, by perf."""
 
 import re
-import subprocess
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
 
 from bench import markdown
-from bench.rig import BenchError, Rig, progress
+from bench.rig import BenchError, Rig, output_of, progress
 from bench.speed import targets_serving
 from bench.workloads import Row
 
@@ -50,15 +49,8 @@ def take(rig: Rig, row: Row) -> Profile:
         ) as load:
             load.ready()
             record = ["record", "-q", "-e", "cpu-clock", "-C", str(rig.daemon_core)]
-            perf(*record, "-o", f"{folder}/samples", "sleep", str(seconds))
-        return parse(perf("script", "-F", "ip,sym,dso", "-i", f"{folder}/samples"))
-
-
-def perf(*arguments: str) -> str:
-    done = subprocess.run(["perf", *arguments], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise BenchError(f"perf {arguments[0]} failed: {done.stderr.strip()}")
-    return done.stdout
+            output_of("perf", *record, "-o", f"{folder}/samples", "sleep", str(seconds))
+        return parse(output_of("perf", "script", "-F", "ip,sym,dso", "-i", f"{folder}/samples"))
 
 
 def table(profiles: dict[Row, Profile]) -> str:

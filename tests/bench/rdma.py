@@ -54,7 +54,7 @@ def cells(rig: Rig, guest: RdmaGuest, row: Row) -> list[str]:
         closing(RdmaDaemon(guest, RELEASE, program=ours.program, echo_log=False)) as daemon,
         closing(Peer(guest)) as peer,
     ):
-        rig.versions[ours.name] = " ".join(daemon.call("spdk_get_version")["version"].split()[:2])
+        rig.note_version(ours.name, daemon.call("spdk_get_version")["version"])
         daemon.serve(no_srq=row.no_srq)
         queue = RdmaHost(peer).io_queue(WAITING)
         bursts = [count_one_burst(daemon, queue, row) for _ in range(rig.rounds)]

@@ -1,8 +1,9 @@
 """What every measurement shares: the contenders, their core, and the load generator."""
 
 import os
+import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from support.daemon import Daemon, Export
 from support.load import LoadGenerator
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 LONGEST_HOLD_SECONDS = 1_000_000
 
@@ -45,9 +47,11 @@ class Rig:
     def names(self) -> list[str]:
         return [contender.name for contender in self.contenders]
 
-    def note_version(self, contender: Contender, daemon: Daemon) -> None:
-        version = daemon.rpc.spdk_get_version()["version"]
-        self.versions[contender.name] = " ".join(version.split()[:2])
+    def note_version(self, name: str, version: str) -> None:
+        self.versions[name] = " ".join(version.split()[:2])
+
+    def ask_version(self, name: str, program: Path) -> None:
+        self.note_version(name, output_of(program, "--version"))
 
     @contextmanager
     def start(self, contender: Contender, *flags: str | Path) -> Iterator[Daemon]:
@@ -63,7 +67,7 @@ class Rig:
         )
         # Stopped gently even after a failure, since a killed SPDK leaves files behind.
         with closing(daemon):
-            self.note_version(contender, daemon)
+            self.note_version(contender.name, daemon.rpc.spdk_get_version()["version"])
             try:
                 yield daemon
             except Exception:
@@ -83,6 +87,22 @@ class Rig:
 def in_turn(sides: Sequence[T], round_number: int) -> Sequence[T]:
     """Every other round runs backwards, so that a drifting machine favours no side."""
     return sides[::-1] if round_number % 2 else sides
+
+
+def take_turns(sides: Sequence[T], rounds: int, measure: Callable[[T], R]) -> list[list[R]]:
+    """For each side, its result in each round."""
+    results: list[list[R]] = [[] for _ in sides]
+    for number in range(rounds):
+        for side, its_results in in_turn(list(zip(sides, results, strict=True)), number):
+            its_results.append(measure(side))
+    return results
+
+
+def output_of(*command: str | Path) -> str:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode:
+        raise BenchError(f"{command[0]} exited with status {done.returncode}:\n{done.stderr}")
+    return done.stdout
 
 
 def choose_cores() -> tuple[int, int]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from basalt import RpcError
 from bench.devices import RAM, Device
 from bench.meter import Run, run_load, wait_for_hang_ups
-from bench.rig import Contender, Rig, in_turn, progress
+from bench.rig import Contender, Rig, progress, take_turns
 from bench.workloads import LARGE, Row
 from support.daemon import Daemon, Export
 
@@ -67,14 +67,11 @@ def targets_serving(
         yield targets
 
 
-def take_turns(rig: Rig, targets: list[Target], options: str) -> Rounds:
+def run_rounds(rig: Rig, targets: list[Target], options: str) -> Rounds:
     for target in targets:
         target.run(rig, options, rig.seconds / 2)  # to warm up
-    rounds: Rounds = {target.name: [] for target in targets}
-    for number in range(rig.rounds):
-        for target in in_turn(targets, number):
-            rounds[target.name].append(target.run(rig, options, rig.seconds))
-    return rounds
+    runs = take_turns(targets, rig.rounds, lambda target: target.run(rig, options, rig.seconds))
+    return {target.name: each for target, each in zip(targets, runs, strict=True)}
 
 
 def measure(rig: Rig, rows: list[Row]) -> dict[Row, Rounds]:
@@ -85,6 +82,6 @@ def measure(rig: Rig, rows: list[Row]) -> dict[Row, Rounds]:
             for row in device_rows:
                 progress(row.name)
                 if row.options not in by_options:
-                    by_options[row.options] = take_turns(rig, targets, row.options)
+                    by_options[row.options] = run_rounds(rig, targets, row.options)
                 results[row] = by_options[row.options]
     return results

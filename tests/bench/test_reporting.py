@@ -1,5 +1,6 @@
 """The benchmark's statistics, and how they reach docs/performance.md."""
 
+import itertools
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,7 +9,7 @@ import pytest
 from bench import driver, markdown, method, page, plot, profile, speed_report, tools, workloads
 from bench.devices import RAM
 from bench.meter import Run, Usage
-from bench.rig import BenchError, in_turn
+from bench.rig import BenchError, take_turns
 from bench.spread import Spread, paired_ratio, spread_of
 
 PAGE = """before
@@ -53,7 +54,8 @@ def test_unpaired_rounds_are_refused() -> None:
 
 
 def test_the_sides_take_turns_to_go_first() -> None:
-    assert [in_turn("ab", number) for number in range(3)] == ["ab", "ba", "ab"]
+    clock = itertools.count()
+    assert take_turns("ab", 3, lambda _: next(clock)) == [[0, 3, 4], [1, 2, 5]]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,9 +13,10 @@ from statistics import median
 from bench import markdown
 from bench.devices import NULL, RAM, Device
 from bench.page import Block
-from bench.rig import BenchError, Rig, in_turn, progress
+from bench.rig import BenchError, Rig, output_of, progress, take_turns
 from bench.spread import paired_ratio
 from support.builds import RELEASE
+from support.config_file import call, write_config
 
 KEY = "tools"
 OURS = RELEASE.folder / "basalt-perf"
@@ -54,17 +54,6 @@ ROWS = [
 ]
 
 
-def output_of(*command: str | Path) -> str:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        raise BenchError(f"{command[0]} exited with status {done.returncode}:\n{done.stderr}")
-    return done.stdout
-
-
-def note_version(rig: Rig, name: str, program: Path) -> None:
-    rig.versions[name] = " ".join(output_of(program, "--version").split()[:2])
-
-
 def find_peer_program(peer: Path, name: str) -> Path | None:
     """Beside the daemon, or where SPDK's build puts its examples."""
     places = [peer.resolve().parent / name, peer.resolve().parents[1] / "examples" / name]
@@ -74,7 +63,7 @@ def find_peer_program(peer: Path, name: str) -> Path | None:
 def peer_command(rig: Rig, name: str) -> list[str] | None:
     for peer in rig.contenders[1:2]:
         if program := find_peer_program(peer.program, name):
-            note_version(rig, peer.name, peer.program)
+            rig.ask_version(peer.name, peer.program)
             return [str(program), *PEER_FLAGS[name]]
         progress(f"{name} is left out, since it was not built with {peer.program}")
     return None
@@ -95,12 +84,9 @@ def device_flags(rig: Rig, row: Row) -> Iterator[list[str]]:
             address = " ".join(f"{key}:{value}" for key, value in export.address.items())
             yield ["-r", f"{address} subnqn:{export.nqn} hostnqn:{HOST_NQN}"]
         return
-    with tempfile.NamedTemporaryFile("w", prefix="basalt-bench-", suffix=".json") as file:
+    with tempfile.TemporaryDirectory(prefix="basalt-bench-") as folder:
         method, params = row.device.creation("Disk0")
-        calls = [{"method": method, "params": params}]
-        json.dump({"subsystems": [{"subsystem": "bdev", "config": calls}]}, file)
-        file.flush()
-        yield ["--json", file.name]
+        yield ["--json", str(write_config(Path(folder), call(method, **params)))]
 
 
 def sides(rig: Rig, row: Row, flags: list[str]) -> list[Callable[[], float]]:
@@ -124,12 +110,7 @@ def measure(rig: Rig, row: Row) -> list[list[float]]:
     # SPDK's programs take whole seconds.
     flags = [*row.options.split(), "-t", str(math.ceil(rig.seconds))]
     with device_flags(rig, row) as device:
-        runs = sides(rig, row, flags + device)
-        iops: dict[Callable[[], float], list[float]] = {run: [] for run in runs}
-        for number in range(rig.rounds):
-            for run in in_turn(runs, number):
-                iops[run].append(run())
-    return list(iops.values())
+        return take_turns(sides(rig, row, flags + device), rig.rounds, lambda run: run())
 
 
 def cells(row: Row, iops: list[list[float]]) -> list[str]:
@@ -137,11 +118,10 @@ def cells(row: Row, iops: list[list[float]]) -> list[str]:
     if not rival:
         return [row.name, ours, row.rival, *[markdown.ABSENT] * 3]
     ratio = paired_ratio(iops[0], iops[1])
-    verdict = markdown.verdict(f"{row.aim:.1f}", ratio.median >= row.aim)
-    return [row.name, ours, row.rival, *rival, markdown.ratio(ratio), verdict]
+    return [row.name, ours, row.rival, *rival, *markdown.judged(ratio, row.aim)]
 
 
 def report(rig: Rig, rows: list[Row]) -> Block:
-    note_version(rig, rig.names[0], OURS)
+    rig.ask_version(rig.names[0], OURS)
     header = ["Workload", "basalt-perf", "Against", "Its speed", "Ratio", "Aim"]
     return Block(KEY, markdown.table(header, [cells(row, measure(rig, row)) for row in rows]))

@@ -41,7 +41,7 @@ def serve(daemon: Daemon, kind: str, folder: Path) -> Export:
         rpc.bdev_malloc_create(name=kind, num_blocks=SIZE_MIB << 8, block_size=4096)
         return daemon.export(kind)
     with (folder / kind).open("wb") as file:
-        file.truncate(SIZE_MIB << 20 + (kind == "volume"))
+        file.truncate((2 * SIZE_MIB if kind == "volume" else SIZE_MIB) << 20)
     rpc.bdev_aio_create(name=kind, filename=file.name, block_size=4096)
     if kind == "file":
         return daemon.export(kind)

@@ -1,6 +1,5 @@
 """vhost-user-blk, with SPDK's bdevperf as the front end of each daemon."""
 
-import json
 import math
 import os
 import signal
@@ -8,13 +7,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from bench import markdown, tools
 from bench.devices import NULL, RAM, Device
 from bench.page import Block
-from bench.rig import Contender, Rig, in_turn, progress
+from bench.rig import Contender, Rig, output_of, progress, take_turns
 from bench.spread import paired_ratio
+from support.config_file import call, write_config
 from support.daemon import Daemon
 
 KEY = "vhost"
@@ -45,7 +46,7 @@ ROWS = [
 
 
 @contextmanager
-def serving(rig: Rig, contender: Contender, device: Device) -> Iterator[tuple[Daemon, str]]:
+def serving(rig: Rig, contender: Contender, device: Device) -> Iterator[tuple[Daemon, Path]]:
     """A daemon, which is stopped, and the front end's configuration file."""
     with (
         tempfile.TemporaryDirectory(prefix="basalt-bench-", dir="/tmp") as folder,
@@ -53,16 +54,15 @@ def serving(rig: Rig, contender: Contender, device: Device) -> Iterator[tuple[Da
     ):
         device.create(daemon, "Disk0")
         daemon.rpc.call("vhost_create_blk_controller", {"ctrlr": "disk", "dev_name": "Disk0"})
-        params = {"name": "Guest", "trtype": "user", "traddr": f"{folder}/disk", "dev_type": "blk"}
-        calls = [
+        disk = {"name": "Guest", "trtype": "user", "traddr": f"{folder}/disk", "dev_type": "blk"}
+        configuration = write_config(
+            Path(folder),
             # To examine the disk would take its only queue.
-            {"method": "bdev_set_options", "params": {"bdev_auto_examine": False}},
-            {"method": "bdev_virtio_attach_controller", "params": params},
-        ]
-        with open(f"{folder}/guest.json", "w", encoding="utf-8") as file:
-            json.dump({"subsystems": [{"subsystem": "bdev", "config": calls}]}, file)
+            call("bdev_set_options", bdev_auto_examine=False),
+            call("bdev_virtio_attach_controller", **disk),
+        )
         os.kill(daemon.pid, signal.SIGSTOP)
-        yield daemon, file.name
+        yield daemon, configuration
 
 
 def measure(rig: Rig, row: Row, front_end: list[str]) -> list[list[float]]:
@@ -70,22 +70,23 @@ def measure(rig: Rig, row: Row, front_end: list[str]) -> list[list[float]]:
     progress(f"vhost, {row.name}")
     flags = [hex(1 << rig.load_core), *FRONT_END_FLAGS, *row.options.split()]
     command = [*front_end, *flags, "-t", str(math.ceil(rig.seconds)), "--json"]
+
+    def iops(side: tuple[Daemon, Path]) -> float:
+        daemon, configuration = side
+        os.kill(daemon.pid, signal.SIGCONT)
+        output = output_of(*command, configuration)
+        os.kill(daemon.pid, signal.SIGSTOP)
+        return tools.peer_iops(output)
+
     with ExitStack() as stack:
         sides = [stack.enter_context(serving(rig, each, row.device)) for each in rig.contenders]
-        iops: dict[Daemon, list[float]] = {daemon: [] for daemon, _ in sides}
-        for number in range(rig.rounds):
-            for daemon, configuration in in_turn(sides, number):
-                os.kill(daemon.pid, signal.SIGCONT)
-                iops[daemon].append(tools.peer_iops(tools.output_of(*command, configuration)))
-                os.kill(daemon.pid, signal.SIGSTOP)
-    return list(iops.values())
+        return take_turns(sides, rig.rounds, iops)
 
 
 def cells(row: Row, iops: list[list[float]]) -> list[str]:
     ratio = paired_ratio(iops[0], iops[1])
     speeds = (markdown.quantity(median(side), "IOPS") for side in iops)
-    verdict = markdown.verdict(f"{AIM:.1f}", ratio.median >= AIM)
-    return [row.name, f"`{row.options}`", *speeds, markdown.ratio(ratio), verdict]
+    return [row.name, f"`{row.options}`", *speeds, *markdown.judged(ratio, AIM)]
 
 
 def report(rig: Rig, rows: list[Row]) -> Block | None:

@@ -14,7 +14,7 @@ from bench import markdown
 from bench.devices import BLOCK_BYTES, RAM, TMPFS_FOLDER, Device
 from bench.meter import run_load, wait_for_hang_ups
 from bench.page import Block
-from bench.rig import BenchError, Contender, Rig, in_turn, progress
+from bench.rig import BenchError, Contender, Rig, progress, take_turns
 from bench.spread import paired_ratio
 from bench.workloads import READ_AND_WRITE, SMALL
 from support import nvme
@@ -54,6 +54,12 @@ def fill(daemon: Daemon, export: Export, snapshots: int) -> None:
                 daemon.rpc.bdev_lvol_snapshot(lvol_name="pool/a", snapshot_name=str(cluster))
 
 
+def iops_of(rig: Rig, daemon: Daemon, options: str, export: Export) -> float:
+    run = run_load(rig, daemon, export, options, rig.seconds)
+    wait_for_hang_ups(daemon, export)
+    return float(run.figures["iops"])
+
+
 def beside_the_device(device: Device, snapshots: int, rig: Rig) -> Cells:
     rows = []
     with (
@@ -70,21 +76,15 @@ def beside_the_device(device: Device, snapshots: int, rig: Rig) -> Cells:
         fill(daemon, volume, snapshots)
         fill(daemon, plain, 0)
         for name, mix in rows_of.items():
-            rates: dict[Export, list[float]] = {volume: [], plain: []}
-            for number in range(rig.rounds):
-                for export in in_turn(list(rates), number):
-                    run = run_load(rig, daemon, export, f"{SMALL} {mix}", rig.seconds)
-                    rates[export].append(run.figures["iops"])
-                    wait_for_hang_ups(daemon, export)
-            ratio = paired_ratio(rates[volume], rates[plain])
+            iops = partial(iops_of, rig, daemon, f"{SMALL} {mix}")
+            of_volume, of_plain = take_turns([volume, plain], rig.rounds, iops)
             rows.append(
                 [
                     f"{device}, 4 KiB {name}"
                     + (f" through {snapshots} snapshots" * bool(snapshots)),
-                    markdown.quantity(median(rates[volume]), "IOPS"),
-                    f"its device: {markdown.number(median(rates[plain]))}",
-                    markdown.ratio(ratio),
-                    markdown.verdict("0.9", ratio.median >= 0.9),
+                    markdown.quantity(median(of_volume), "IOPS"),
+                    f"its device: {markdown.number(median(of_plain))}",
+                    *markdown.judged(paired_ratio(of_volume, of_plain), 0.9),
                 ]
             )
     return rows
@@ -123,12 +123,12 @@ def seconds_to_create(rig: Rig, daemon: Daemon) -> float:
 
 def in_turns(rig: Rig, folder: Path, probe: Callable[[Rig, Daemon], float]) -> list[list[float]]:
     """Each contender's figures, each from a new daemon and a new store."""
-    figures: dict[Contender, list[float]] = {each: [] for each in rig.contenders}
-    for number in range(min(rig.rounds, SLOW_ROUNDS)):
-        for contender in in_turn(rig.contenders, number):
-            with rig.start(contender) as daemon, sparse_store(daemon, folder, STORE_BYTES):
-                figures[contender].append(probe(rig, daemon))
-    return list(figures.values())
+
+    def measure(contender: Contender) -> float:
+        with rig.start(contender) as daemon, sparse_store(daemon, folder, STORE_BYTES):
+            return probe(rig, daemon)
+
+    return take_turns(rig.contenders, min(rig.rounds, SLOW_ROUNDS), measure)
 
 
 def first_writes(medium: str, rig: Rig) -> Cells:
@@ -137,9 +137,8 @@ def first_writes(medium: str, rig: Rig) -> Cells:
     row = [f"aio on {medium}, first writes", markdown.quantity(median(ours), "a second")]
     if not peers:
         return [row + [markdown.ABSENT] * 3]
-    ratio = paired_ratio(ours, peers[0])
     peer = f"SPDK: {markdown.number(median(peers[0]))}"
-    return [[*row, peer, markdown.ratio(ratio), markdown.verdict("1.0", ratio.median >= 1)]]
+    return [[*row, peer, *markdown.judged(paired_ratio(ours, peers[0]), 1.0)]]
 
 
 def creations(rig: Rig) -> Cells:
@@ -202,7 +201,7 @@ class Probe:
     measure: Callable[[Rig], Cells]
 
 
-PROBES = [
+ROWS = [
     *(
         Probe(f"{device}, {snapshots} snapshots", partial(beside_the_device, device, snapshots))
         for device in (RAM, Device("aio", "tmpfs"), Device("aio", "disk"))

@@ -6,8 +6,9 @@ import time
 
 from soak.disks import BLOCK, BLOCKS, Broken, Disk
 from soak.hosts import PATIENCE_SECONDS, Host
-from support.daemon import Daemon, free_port, tcp_address
+from support.daemon import Daemon, tcp_address
 from support.nvme import Status
+from support.ports import free_port
 from support.storage import MIB, image
 
 SUBSYSTEMS = [f"nqn.2026-01.org.example:soak{number}" for number in range(2)]

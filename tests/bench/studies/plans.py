@@ -7,7 +7,7 @@ from statistics import median
 
 from bench import markdown, plot
 from bench.page import Block
-from bench.rig import Rig, in_turn, progress
+from bench.rig import Rig, progress, take_turns
 from bench.spread import paired_ratio
 from bench.studies.initiators import PERCENTILES, Load, Workload
 from bench.studies.setting import Setting, Stack
@@ -102,13 +102,14 @@ STUDIES = [
 Rounds = dict[str, list[Series]]
 
 
-def take_turns(rig: Rig, setting: Setting, study: Study, workload: Workload) -> Rounds:
+def measure(rig: Rig, setting: Setting, study: Study, workload: Workload) -> Rounds:
     progress(f"{study.title}, {workload.name}")
-    rounds: Rounds = {stack.name: [] for stack in setting.stacks}
-    for number in range(min(rig.rounds, ROUNDS)):
-        for stack in in_turn(setting.stacks, number):
-            rounds[stack.name].append(study.measure(setting, stack, workload, rig.seconds))
-    return rounds
+    series = take_turns(
+        setting.stacks,
+        min(rig.rounds, ROUNDS),
+        lambda stack: study.measure(setting, stack, workload, rig.seconds),
+    )
+    return {stack.name: each for stack, each in zip(setting.stacks, series, strict=True)}
 
 
 def table_rows(study: Study, name: str, rounds: Rounds) -> Iterable[list[str]]:
@@ -131,12 +132,8 @@ def medians(rounds: Rounds) -> dict[str, Series]:
     }
 
 
-def report(rig: Rig, setting: Setting, study: Study, names: set[str]) -> Block:
-    results = {
-        workload.name: take_turns(rig, setting, study, workload)
-        for workload in study.workloads
-        if workload.name in names
-    }
+def report(rig: Rig, setting: Setting, study: Study, workloads: list[Workload]) -> Block:
+    results = {each.name: measure(rig, setting, study, each) for each in workloads}
     ours, *others = (stack.name for stack in setting.stacks)
     header = ["Workload", study.step, ours, *itertools.chain(*([each, "Ratio"] for each in others))]
     rows = [row for name, rounds in results.items() for row in table_rows(study, name, rounds)]

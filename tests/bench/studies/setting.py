@@ -11,7 +11,7 @@ from bench.rig import BenchError, Rig
 from bench.studies.initiators import BasaltPerf, Initiator, LinuxInitiator, SpdkPerf
 from bench.studies.machines import Machine, Shell
 from bench.studies.targets import Endpoint, LinuxTarget, Target, UserTarget
-from bench.tools import NVME_PERF, OURS, find_peer_program, note_version
+from bench.tools import NVME_PERF, OURS, find_peer_program
 from support.guest import Guest
 from support.ports import free_port
 
@@ -57,7 +57,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--target-cores", type=core_list, metavar="LIST", help="such as 0,2-5; one by default")
     add("--initiator-cores", type=core_list, metavar="LIST", help="another by default")
     add("--remote", metavar="ADDRESS", help="run the targets there, from the same paths")
-    add("--remote-shell", metavar="COMMAND", help="what runs a command there (ssh ADDRESS)")
+    add("--remote-shell", metavar="COMMAND", help="what runs a command line there (ssh ADDRESS)")
     add("--linux", action="store_true", help="also Linux's own target and initiator; needs root")
     add(
         "--ssd",
@@ -76,7 +76,7 @@ def stacks_of(rig: Rig, options: argparse.Namespace) -> list[Stack]:
             raise BenchError(f"the studies need {NVME_PERF}, beside {peer.program}")
         stacks.append(Stack(peer.name, UserTarget(peer.program), SpdkPerf(program)))
     for contender in rig.contenders:
-        note_version(rig, contender.name, contender.program)
+        rig.ask_version(contender.name, contender.program)
     return stacks + [Stack("Linux", LinuxTarget(), LinuxInitiator())] * options.linux
 
 
