@@ -1,9 +1,10 @@
 /*
  * Uses the blobfs on the bdev "Disk" of a configuration, for the tests and the benchmark.
  *
- *	blobfs-tool CONFIG dump		prints each file's name and data, in hexadecimal
- *	blobfs-tool CONFIG look-up	makes a blobfs of many files, and prints the nanoseconds of
- *a look-up: among few, of the same among many, and of any
+ * `blobfs-tool CONFIG dump` prints each file's name and data, in hexadecimal.
+ *
+ * `blobfs-tool CONFIG look-up` makes a blobfs of many files, and prints the nanoseconds of a
+ * look-up: among few, of the same among many, and of any.
  */
 #include <basalt/basalt.h>
 #include <stdio.h>

@@ -5,13 +5,13 @@
  *
  * PLACE is a folder, or a configuration file whose bdev "Disk" holds a blobfs.
  *
- *	write FIRST		writes keys from FIRST on until it is killed or fails. After each
- *sync it prints how many are safe, and how many compactions are running. check COUNT
- *reads back the first COUNT of those, and all checksums maintain		takes a checkpoint,
- *ingests a table, and destroys both databases
- *	plain			writes and reads plain tables, which RocksDB wants mapped
- *	fill KEYS THREADS SYNC	prints the writes a second, of keys in random order
- *	read KEYS THREADS MS	prints the random reads a second, and the bytes read for each
+ *   write FIRST             writes keys from FIRST on until it is killed or fails; after each
+ *                           sync, prints how many are safe and how many compactions are running
+ *   check COUNT             reads back the first COUNT of those, and all checksums
+ *   maintain                takes a checkpoint, ingests a table, and destroys both databases
+ *   plain                   writes and reads plain tables, which RocksDB wants mapped
+ *   fill KEYS THREADS SYNC  prints the writes a second, of keys in random order
+ *   read KEYS THREADS MS    prints the random reads a second, and the bytes read for each
  */
 #include <algorithm>
 #include <atomic>
