@@ -5,16 +5,22 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from bench import plot
-from bench.studies.machines import cores_used
-from bench.studies.plans import doublings
-from bench.studies.setting import core_list
+from bench.rig import BenchError
+from bench.studies.initiators import Device, Figures, Load
+from bench.studies.machines import Machine, Shell, cores_used
+from bench.studies.plans import SMALL, doublings
+from bench.studies.setting import Setting, core_list
+from bench.studies.targets import Endpoint
+from bench.studies.trials import Trial
 from support.builds import ROOT
+from support.ports import free_port
 
 
 def test_cores_double_up_to_all_of_a_list() -> None:
@@ -30,6 +36,35 @@ def test_waiting_and_stolen_time_is_no_use_of_a_core() -> None:
     after = "cpu  9 9 9 9 9 9 9 9 0 0\ncpu0 15 0 10 20 20 0 30 10 0 0\ncpu1 7 0 0 0 0 0 0 0 0 0"
     assert cores_used(before, after, [0]) == 0.5
     assert cores_used(before, after, None) == 1.5
+
+
+class Brief:
+    """A target, and an initiator that never connects to it."""
+
+    def __init__(self, command: str) -> None:
+        self.command = command
+
+    def serving(self, at: Endpoint, cores: list[int]) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def prepare(self, machine: Machine, device: Device, load: Load) -> str:
+        return self.command
+
+    def finish(self, machine: Machine, device: Device) -> None:
+        pass
+
+    def read(self, output: str) -> Figures:
+        return Figures(1, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"), [("true", "each load ended before"), ("false", "status 1 from")]
+)
+def test_a_load_that_is_never_seen_is_not_waited_for(command: str, complaint: str) -> None:
+    endpoint, brief = Endpoint(Shell(), "127.0.0.1", free_port()), Brief(command)
+    trial = Trial(brief, [0], brief, Load(SMALL[0], [0], 1, 1, 0.1))
+    with pytest.raises(BenchError, match=complaint):
+        trial.iops_per_core(Setting([], Shell(), endpoint, False, [0], [0], None))
 
 
 def test_a_line_chart_has_a_dot_for_each_figure() -> None:

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from bench.rig import BenchError
 from bench.studies.initiators import Device, Figures, Initiator, Load
 from bench.studies.machines import cores_used, until
 from bench.studies.setting import Setting
 from bench.studies.targets import Target
+
+# By which a load outlasts its metering. A slow machine needs more, and gets another try.
+SPARE_SECONDS = [1, 4, 16]
 
 
 @dataclass(frozen=True)
@@ -32,29 +36,31 @@ class Trial:
 
     def iops_per_core(self, setting: Setting) -> float:
         """Of the target's cores, or with an SSD the initiator's, while the load is steady."""
-        load = replace(self.load, seconds=self.load.seconds + 1)
-        at, connections = setting.endpoint, len(load.cores) * load.connections
-        is_loaded = (
-            "sleep 0.5"
-            if setting.ssd
-            else until(f"(({at.sockets('established')} > {connections}))")
-        )
-        with self._ready(setting, load) as command:
-            files = setting.here.run("mktemp -d /tmp/basalt-bench-XXXXXX")
-            setting.here.run(
-                f"cd {files}; {{ {command} >output && echo 0 >status || echo 1 >status; }}"
-                " </dev/null &>errors &"
-            )
-            try:
-                before, after = at.machine.run(
-                    f"{is_loaded}; sleep 0.2; grep ^cpu /proc/stat; echo +;"
-                    f"sleep {self.load.seconds}; grep ^cpu /proc/stat"
-                ).split("+")
-            finally:
-                output = setting.here.run(
-                    f"cd {files}; {until('[[ -s status ]]')}; cat errors >&2; cat output;"
-                    f"status=$(<status); rm -r {files}; exit $status"
-                )
         # A machine that is only the target has its interrupts counted too, wherever they land.
-        cores = load.cores if setting.ssd else None if setting.is_remote else self.target_cores
-        return self.initiator.read(output).iops / cores_used(before, after, cores)
+        cores = self.load.cores if setting.ssd else None if setting.is_remote else self.target_cores
+        for spare in SPARE_SECONDS:
+            load = replace(self.load, seconds=self.load.seconds + spare)
+            with self._ready(setting, load) as command, self._metering(setting) as readings:
+                output = setting.here.run(command)
+            if len(readings) == 2:
+                before, after = readings
+                return self.initiator.read(output).iops / cores_used(before, after, cores)
+        raise BenchError("each load ended before the use of the cores could be read")
+
+    @contextmanager
+    def _metering(self, setting: Setting) -> Iterator[list[str]]:
+        """Afterwards the list has those of two readings of /proc/stat that fell within the load."""
+        at, connections = setting.endpoint, len(self.load.cores) * self.load.connections
+        is_loaded = "true" if setting.ssd else f"(({at.sockets('established')} > {connections}))"
+        start = "sleep 0.5" if setting.ssd else until(is_loaded)
+        read = "grep ^cpu /proc/stat"
+        file, pid = at.machine.run(
+            "file=$(mktemp /tmp/basalt-bench-XXXXXX);"
+            f"{{ {start}; sleep 0.2; {read}; echo +; sleep {self.load.seconds}; {read};"
+            f" {is_loaded} && echo +; }} </dev/null &>$file & echo $file $!"
+        ).split()
+        readings: list[str] = []
+        try:
+            yield readings
+        finally:
+            readings += at.machine.run(f"kill {pid} || :; cat {file}; rm {file}").split("+")[:-1]
