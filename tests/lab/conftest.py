@@ -1,8 +1,11 @@
 """One guest serves all the lab's tests, and each test gets its own daemon."""
 
+from contextlib import closing
+
 import pytest
 
-from linux_host import LinuxHost
+from linux_host import LinuxHost, kept_running
+from support import storage
 from support.guest import BOOT_SECONDS, Guest
 
 DISK_BYTES = 64 << 20
@@ -13,38 +16,29 @@ def pytest_itemcollected(item):
     item.add_marker(pytest.mark.timeout(BOOT_SECONDS + 120))
 
 
+def boot():
+    guest = Guest("--memory", "1024")
+    guest.run("modprobe -a crc32c_generic drbg ext4 nvme-tcp sha512_generic")
+    return guest
+
+
 @pytest.fixture(scope="session")
 def running_guest():
-    """Gives the guest, booting another if a test has left it hung."""
-    guests = []
-
-    def get():
-        if not (guests and guests[-1].is_up):
-            guests.append(Guest("--memory", "1024"))
-            guests[-1].run("modprobe -a crc32c_generic drbg ext4 nvme-tcp sha512_generic")
-        return guests[-1]
-
-    yield get
-    for guest in guests:
-        guest.close()
+    with kept_running(boot) as get:
+        yield get
 
 
 @pytest.fixture
 def linux(running_guest, daemon):
     """Depends on the daemon so as to disconnect before the daemon stops."""
-    host = LinuxHost(running_guest())
-    yield host
-    if host.guest.is_up:
-        host.clean_up()
+    with closing(LinuxHost(running_guest())) as host:
+        yield host
 
 
 @pytest.fixture
 def image(tmp_path):
     """An empty file, through which a test sees what really was stored."""
-    path = tmp_path / "disk.img"
-    with path.open("wb") as file:
-        file.truncate(DISK_BYTES)
-    return path
+    return storage.image(tmp_path, DISK_BYTES)
 
 
 @pytest.fixture

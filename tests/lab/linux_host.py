@@ -2,8 +2,12 @@
 
 import json
 import re
+import shlex
+import sys
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import PurePath
 
+from support.builds import ROOT
 from support.guest import HOST_ADDRESS
 from support.keys import write_private
 from support.waiting import wait_until
@@ -34,6 +38,20 @@ UNSENT_KEEP_ALIVE = re.compile(
     r".* \1: failed nvme_keep_alive_end_io error=4$",
     re.MULTILINE,
 )
+
+
+@contextmanager
+def kept_running(boot):
+    """Gives a function that gives the guest, and boots another if a test has left it hung."""
+    guests = []
+
+    def get():
+        if not (guests and guests[-1].is_up):
+            guests.append(stack.enter_context(closing(boot())))
+        return guests[-1]
+
+    with ExitStack() as stack:
+        yield get
 
 
 def fabric_options(port, address=HOST_ADDRESS, transport="tcp", host_id=HOST_ID):
@@ -128,8 +146,10 @@ class LinuxHost:
     def expect_warnings(self, pattern):
         self._expected_warnings.append(pattern)
 
-    def clean_up(self):
+    def close(self):
         """Disconnects, and asserts that the kernel gave no warning that was not expected."""
+        if not self.guest.is_up:
+            return
         self.run(": >/run/stop; umount --quiet /mnt || :; nvme disconnect-all")
         log = self.run("dmesg --raw")
         print(log)
@@ -151,6 +171,12 @@ def kernel_warnings(log):
         # Emulation on a busy machine earns these, whatever the target does.
         and not re.search("hrtimer: interrupt took|clocksource|sched: .* throttling", text)
     ]
+
+
+def python_command(script, *arguments):
+    """The script may import from tests/support."""
+    command = shlex.join([sys.executable, "-c", script, *map(str, arguments)])
+    return f"PYTHONPATH={ROOT}/tests:{ROOT}/python_client {command}"
 
 
 def fio_verify(disk, options):

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from support import storage
 from support.builds import ROOT
 from support.guest import Guest
 from support.waiting import wait_until
@@ -117,9 +118,7 @@ class Machine:
 def guest(tmp_path_factory):
     hardware = HARDWARE
     for index, address in enumerate(PLAIN):
-        image = tmp_path_factory.mktemp("nvme") / "image"
-        with image.open("wb") as file:
-            file.truncate(16 << 20)
+        image = storage.image(tmp_path_factory.mktemp("nvme"), 16 << 20)
         hardware += f"""
             -drive file={image},format=raw,if=none,id=disk{index},cache=unsafe
             -device nvme,drive=disk{index},serial={index},bus=pcie.0,addr={address[-4:]},{SMALL}"""

@@ -22,7 +22,7 @@ def other_linux(daemon):
         guest.run("modprobe -a crc32c_generic nvme-tcp")
         host = LinuxHost(guest, host_id="0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d")
         yield host
-        host.clean_up()
+        host.close()
 
 
 class Node:

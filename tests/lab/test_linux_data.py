@@ -11,7 +11,7 @@ MIB = 1 << 20
 @pytest.mark.parametrize("kind", ["ram", "aio"])
 def test_ext4_keeps_its_files(daemon, linux, create_disk, kind):
     disk = linux.attach(daemon.export(create_disk(kind)))
-    linux.run(f"mkfs.ext4 -q {disk}; mount {disk} /mnt; cd /mnt")
+    linux.run(f"mkfs.ext4 -q {disk}; mount {disk} /mnt")
     linux.run(
         "cd /mnt; for size in 1 5000 300000 4000000; do head -c $size /dev/urandom >f$size; done"
     )

@@ -148,8 +148,7 @@ def linux(machine):
     with_tcp = LinuxHost(machine, "127.0.0.1")
     with_tcp.expect_warnings(f"{CONNECTION_LOSS}|speed is unknown")
     yield with_tcp
-    if machine.is_up:
-        with_tcp.clean_up()
+    with_tcp.close()
 
 
 def attach_over_rdma(machine):

@@ -3,16 +3,14 @@
 import hashlib
 import os
 import random
-import shlex
-import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import pytest
 
 from basalt import RpcError
-from linux_host import LinuxHost, fio_verify
-from support.builds import ROOT
+from linux_host import LinuxHost, fio_verify, python_command
+from support import storage
 from support.guest import Guest
 from support.guest_daemon import GuestDaemon
 from support.waiting import wait_until
@@ -55,10 +53,9 @@ def guest(images):
         hardware += f" -device nvme,id={ssd.name},serial={ssd.name},mdts=3,{ssd.place}"
         for nsid, size in BLOCK_SIZES.items():
             drive = f"{ssd.name}{nsid}"
-            with (images / drive).open("wb") as file:
-                file.truncate(16 * MIB)
+            image = storage.image(images, 16 * MIB, drive)
             hardware += f"""
-                -drive file={images / drive},format=raw,if=none,id={drive},cache=unsafe,discard=on
+                -drive file={image},format=raw,if=none,id={drive},cache=unsafe,discard=on
                 -device nvme-ns,drive={drive},bus={ssd.name},nsid={nsid}"""
             hardware += f",logical_block_size={size},physical_block_size={size}"
     with closing(Guest("--memory", "1536", "--qemu", hardware)) as guest:
@@ -88,10 +85,8 @@ def start_daemon(guest, build):
 
 @pytest.fixture
 def linux(guest, daemon):
-    host = LinuxHost(guest, "127.0.0.1")
-    yield host
-    if guest.is_up:
-        host.clean_up()
+    with closing(LinuxHost(guest, "127.0.0.1")) as host:
+        yield host
 
 
 @pytest.fixture
@@ -165,9 +160,9 @@ def test_an_ssd_that_the_kernel_takes_from_uio_is_left_to_it(guest, start_daemon
     bind(guest, UIO)
     daemon.attach(UIO.address)
     bus_master = f"printf '\\6' | dd of={DEVICES}/{UIO.address}/config bs=1 seek=4 status=none"
-    guest.run(f"kill -STOP {daemon.pid}")
-    bind(guest, UIO, "none")
-    guest.run(f"{bus_master}; kill -CONT {daemon.pid}")
+    with daemon.stopped():
+        bind(guest, UIO, "none")
+        guest.run(bus_master)
     wait_until(lambda: not daemon.call("bdev_nvme_get_controllers"), "the controller to go")
     assert int(guest.run(f"od -An -tu1 -j4 -N1 {DEVICES}/{UIO.address}/config")) == 6
 
@@ -202,10 +197,7 @@ def test_an_ssd_reaches_a_vhost_guests_memory_only_if_that_is_hugepages(guest, d
     daemon.attach(VFIO.address)
     daemon.call("vhost_create_blk_controller", ctrlr="disk", dev_name="Nvme0n1", cpumask="0x1")
     (controller,) = daemon.call("vhost_get_controllers")
-    python = f"PYTHONPATH={ROOT}/tests:{ROOT}/python_client {sys.executable}"
-    kibibytes = guest.run(
-        f"{python} -c {shlex.quote(VHOST_GUEST)} {controller['socket']} {daemon.pid}"
-    )
+    kibibytes = guest.run(python_command(VHOST_GUEST, controller["socket"], daemon.pid))
     _, pinned_of_ordinary, before, pinned_of_huge = kibibytes.split()
     assert (pinned_of_ordinary, pinned_of_huge) == ("0", "2048")
     stored = (images / "vfio1").read_bytes()[: 1 << 17]

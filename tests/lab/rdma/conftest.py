@@ -4,22 +4,14 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from linux_host import LinuxHost
+from linux_host import LinuxHost, kept_running
 from support.rdma.lab import ADDRESS, RdmaDaemon, RdmaGuest, disguise
 from support.rdma.peer import Peer
 
 
 @pytest.fixture(scope="package")
 def running_guest():
-    """Gives the guest, booting another if a test has left it hung."""
-    with ExitStack() as stack:
-        guests = []
-
-        def get():
-            if not (guests and guests[-1].is_up):
-                guests.append(stack.enter_context(closing(RdmaGuest("--nvme", "1"))))
-            return guests[-1]
-
+    with kept_running(lambda: RdmaGuest("--nvme", "1")) as get:
         yield get
 
 
@@ -62,5 +54,4 @@ def linux(guest, start_guest_daemon):
     host = LinuxHost(guest, ADDRESS, "rdma")
     host.expect_warnings("speed is unknown")
     yield host
-    if guest.is_up:
-        host.clean_up()
+    host.close()

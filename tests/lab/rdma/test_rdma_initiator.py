@@ -46,8 +46,7 @@ def linux_over_tcp(guest, start_guest_daemon):
     host = LinuxHost(guest, "127.0.0.1")
     host.expect_warnings("speed is unknown|rxe")
     yield host
-    if guest.is_up:
-        host.clean_up()
+    host.close()
 
 
 def verify(guest, build, device, port, sizes):
