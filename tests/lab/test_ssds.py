@@ -3,7 +3,7 @@
 import hashlib
 import os
 import random
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
@@ -11,6 +11,7 @@ import pytest
 from basalt import RpcError
 from linux_host import LinuxHost, fio_verify, python_command
 from support import storage
+from support.fixtures import closed_afterwards
 from support.guest import Guest
 from support.guest_daemon import GuestDaemon
 from support.waiting import wait_until
@@ -79,8 +80,7 @@ def bind(guest, ssd, driver=None):
 
 @pytest.fixture
 def start_daemon(guest, build):
-    with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(closing(GuestDaemon(guest, build, **options)))
+    yield from closed_afterwards(lambda **options: GuestDaemon(guest, build, **options))
 
 
 @pytest.fixture

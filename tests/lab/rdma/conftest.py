@@ -1,10 +1,9 @@
 """One guest with Soft-RoCE serves these tests, and their daemons run inside it."""
 
-from contextlib import ExitStack, closing
-
 import pytest
 
 from linux_host import LinuxHost, kept_running
+from support.fixtures import closed_afterwards
 from support.rdma.lab import ADDRESS, RdmaDaemon, RdmaGuest, disguise
 from support.rdma.peer import Peer
 
@@ -23,13 +22,11 @@ def guest(running_guest):
 @pytest.fixture
 def start_guest_daemon(guest, build):
     """`device` is a kind that tests/tools/rdma-disguise.c knows, or None for plain Soft-RoCE."""
-    with ExitStack() as stack:
 
-        def start(flags="", device=None, prefix=None):
-            daemon = RdmaDaemon(guest, build, flags, prefix or disguise(device))
-            return stack.enter_context(closing(daemon))
+    def start(flags="", device=None, prefix=None):
+        return RdmaDaemon(guest, build, flags, prefix or disguise(device))
 
-        yield start
+    yield from closed_afterwards(start)
 
 
 @pytest.fixture
@@ -39,8 +36,7 @@ def target(start_guest_daemon):
 
 @pytest.fixture
 def start_peer(guest, start_guest_daemon):
-    with ExitStack() as stack:
-        yield lambda: stack.enter_context(closing(Peer(guest)))
+    yield from closed_afterwards(lambda: Peer(guest))
 
 
 @pytest.fixture
