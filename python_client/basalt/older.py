@@ -16,6 +16,7 @@ UNUSED: dict[str, Any] = {
     "iscsi_get_initiator_groups": [],
     "iscsi_get_options": {},
     "iscsi_get_portal_groups": [],
+    "iscsi_get_stats": {},
     "iscsi_get_target_nodes": [],
     "keyring_get_keys": [],
     "vhost_get_controllers": [],
@@ -23,11 +24,15 @@ UNUSED: dict[str, Any] = {
 
 
 def is_lacking(outcome: object) -> bool:
-    return isinstance(outcome, RpcError) and outcome.code == METHOD_NOT_FOUND
+    return (
+        isinstance(outcome, RpcError)
+        and outcome.code == METHOD_NOT_FOUND
+        and outcome.method in UNUSED
+    )
 
 
 def stand_in(error: RpcError) -> Any:
     """The answer to a query of a part that the daemon lacks. Any other error is raised."""
-    if not is_lacking(error) or error.method not in UNUSED:
+    if not is_lacking(error):
         raise error
     return copy.deepcopy(UNUSED[error.method])

@@ -67,6 +67,20 @@ def test_a_command_leaves_out_what_the_daemon_lacks(cli, line, text):
     assert (status, errors) == (0, "") and text in out
 
 
+def test_apply_removes_nothing_for_a_part_that_the_daemon_lacks(cli, mock):
+    old = {"method": "nvmf_create_subsystem", "params": {"nqn": "nqn.2026-01.org.example:old"}}
+    store = {"bdev_name": "Disk", "lvs_name": "pool"}
+    wanted = [{"method": "bdev_lvol_create_lvstore", "params": store}]
+    deleted = []
+    mock.results["framework_get_config"] = lambda params: [old] * (params["name"] == "nvmf")
+    mock.results["nvmf_subsystem_get_qpairs"] = []
+    mock.results["nvmf_delete_subsystem"] = deleted.append
+    document = json.dumps({"subsystems": [{"subsystem": "bdev", "config": wanted}]})
+    status, _, errors = cli("apply --prune -", document)
+    assert (status, deleted) == (1, [])
+    assert "lacks bdev_lvol_create_lvstore; upgrade it first" in errors
+
+
 def test_doctor_judges_what_the_daemon_has(cli):
     assert cli("doctor")[1].endswith("Access\n  ok       no key is in use\n")
 
@@ -87,6 +101,8 @@ def test_metrics_count_it_as_up(mock):
     assert "\nbasalt_up 1.0\n" in text and 'basalt_bdev_size_bytes{bdev="Disk"}' in text
     assert "basalt_iscsi" not in text and "basalt_vhost" not in text
     mock.results["vhost_get_controllers"] = Refusal(-12, "Cannot allocate memory")
+    assert "\nbasalt_up 0.0\n" in scrape()
+    mock.results |= {"vhost_get_controllers": [], "state_get_status": Refusal(-32601, "not found")}
     assert "\nbasalt_up 0.0\n" in scrape()
 
 

@@ -46,6 +46,7 @@ class _Planner:
         after = Graph(self._outcome())
         plan.removals = [each for each in self._changes_to(old_order[::-1]) if each.removes]
         plan.additions = self._changes_to(after.in_order()) if self._changes else []
+        review.require_methods(plan, self._actual)
         foresight.mark_unseen(plan, after)
         foresight.mark_early(plan, after, self._wanted)
         precautions.arrange(plan, self._actual)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..wording import hint, size, some
 from . import foresight
 from .changes import Action, Change, Plan
+from .errors import ConfigError
 from .graph import RANKS, Graph
 from .kinds import bdevs, ceph, controllers, keys, target, vhost, volumes
 from .parameter import UUID
@@ -18,6 +19,15 @@ from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..types import Qpair
+
+
+def require_methods(plan: Plan, actual: Snapshot) -> None:
+    """A daemon may be older than its client, and would refuse these only after the removals."""
+    for change in plan.additions:
+        for method, _ in change.calls:
+            if method not in actual.methods:
+                lack = f"the daemon is older than this client, and lacks {method}; upgrade it first"
+                raise ConfigError(change.setting.explain(lack))
 
 
 def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:

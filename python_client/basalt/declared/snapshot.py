@@ -46,6 +46,7 @@ class Snapshot:
         self._secrets: dict[str, Comparison] = {}
         if "framework_get_config" not in daemon.call("rpc_get_methods", {"current": True}):
             raise ConfigError("the daemon is waiting to be started; call framework_start_init")
+        self.methods: set[str] = set(daemon.call("rpc_get_methods"))
         self.holdings = Holdings(daemon)
         # Every bdev that is there now, whatever made it. A volume goes by its alias.
         self.bdevs: dict[str, Bdev] = {
