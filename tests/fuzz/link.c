@@ -143,7 +143,7 @@ struct frame frame_build(const struct pdu *pdu, size_t data_bytes, uint8_t diges
 
 static void put_digest(uint8_t *bytes, size_t count)
 {
-	memcpy(bytes + count, &(__le32){pdu_digest(bytes, count)}, PDU_DIGEST_BYTES);
+	pdu_put_digest(bytes + count, bytes, count);
 }
 
 void frame_fix_digests(struct frame frame)

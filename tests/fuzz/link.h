@@ -1,8 +1,8 @@
-/* The harness's end of an NVMe/TCP connection, whichever side it plays. */
+/* The harness's end of a connection, and NVMe/TCP's PDUs for whichever side it plays. */
 #pragma once
 
 #include "tests/fuzz/harness.h"
-#include "transports/tcp/pdu.h"
+#include "transports/tcp/framing.h"
 
 struct link {
 	int fd;

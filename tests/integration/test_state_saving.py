@@ -98,10 +98,11 @@ def test_kills_at_random_moments_lose_no_acknowledged_change(keeper, daemon, tmp
 
     keeper.ensure_transport()
     daemon.ensure_transport()
-    kills = 0
+    least, kills = 20 if keeper.build.sanitized else 200, 0
     # A busy machine gets through fewer calls before each kill.
-    while kills < (20 if keeper.build.sanitized else 200) or acknowledged <= 40:
+    while kills < least or acknowledged <= 40:
         kills += 1
+        assert kills <= least + 100, "too few calls are answered between kills"
         killer = threading.Timer(rng.uniform(0, 0.03), keeper.process.kill)
         answers = []
         keeper.rpc.spdk_get_version()

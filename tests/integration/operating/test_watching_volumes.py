@@ -12,6 +12,7 @@ from served import MIB, create_delay, delay_reads
 
 from basalt import Client, ReplyTimeout
 from support import nvme
+from support.daemon import PATIENCE_SECONDS
 from support.nvme import commands
 from support.waiting import wait_until
 
@@ -112,6 +113,6 @@ def test_an_operation_that_stalls_times_out_and_the_next_call_works(slow):
     with Client(slow.socket, 0.3) as client:
         with pytest.raises(ReplyTimeout):
             client.bdev_lvol_inflate(name="pool/db")
-        client.timeout = None
+        client.timeout = PATIENCE_SECONDS
         assert client.bdev_lvol_get_status()["operations"]
     delay_reads(slow.rpc, "Slow", 0)

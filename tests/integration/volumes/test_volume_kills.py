@@ -94,6 +94,7 @@ def test_a_hundred_kills_under_load_lose_nothing_acknowledged(make_pool, keeper,
     # A busy machine gets through fewer writes before each kill.
     while kills < least or sum(volume.oldest) <= least * DEPTH:
         kills += 1
+        assert kills <= least + 100, "too few writes are acknowledged between kills"
         queue = pool.queue
         threads = [
             threading.Thread(target=operate),
