@@ -219,6 +219,27 @@ static int run_reactor(void *argument)
 	return 0;
 }
 
+/* DPDK comes last, since only its failure is final. */
+static int start_reactors_and_dpdk(struct error *error)
+{
+	unsigned int count = 0;
+	int rc = reactor_init(&control_reactor);
+	bool has_control = rc == 0;
+
+	while (rc == 0 && count < reactor_count && (rc = reactor_init(&reactors[count])) == 0)
+		count++;
+	if (rc)
+		error_set(error, rc, "cannot create the reactors: %s; raise ulimit -n",
+			  strerror(-rc));
+	else if ((rc = start_dpdk(error)) == 0)
+		return 0;
+	while (count)
+		reactor_close(&reactors[--count]);
+	if (has_control)
+		reactor_close(&control_reactor);
+	return rc;
+}
+
 int env_start(const struct env_options *options, struct error *error)
 {
 	int rc = place_threads(options->cores, error);
@@ -227,13 +248,7 @@ int env_start(const struct env_options *options, struct error *error)
 		return rc;
 	share_cores(MAX(options->least_reactors, options->lent_reactors + 1));
 	lent_reactors = options->lent_reactors;
-	rc = reactor_init(&control_reactor);
-	for (unsigned int i = 0; rc == 0 && i < reactor_count; i++)
-		rc = reactor_init(&reactors[i]);
-	if (rc)
-		return error_set(error, rc, "cannot create the reactors: %s; raise ulimit -n",
-				 strerror(-rc));
-	if ((rc = start_dpdk(error)))
+	if ((rc = start_reactors_and_dpdk(error)))
 		return rc;
 
 	memory_start(!options->no_hugepages);

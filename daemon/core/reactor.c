@@ -414,11 +414,20 @@ int reactor_init(struct reactor *reactor)
 	reactor->doorbell.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	reactor->alarm.ready = clear_alarm;
 	reactor->alarm.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (reactor->epoll_fd < 0 || reactor->doorbell.fd < 0 || reactor->alarm.fd < 0)
-		return -errno;
 
-	int rc = register_watch(reactor, EPOLL_CTL_ADD, &reactor->doorbell, EPOLLIN);
-	return rc ? rc : register_watch(reactor, EPOLL_CTL_ADD, &reactor->alarm, EPOLLIN);
+	int rc = reactor->epoll_fd < 0 || reactor->doorbell.fd < 0 || reactor->alarm.fd < 0 ? -errno
+											    : 0;
+	if (rc || (rc = register_watch(reactor, EPOLL_CTL_ADD, &reactor->doorbell, EPOLLIN)) ||
+	    (rc = register_watch(reactor, EPOLL_CTL_ADD, &reactor->alarm, EPOLLIN)))
+		reactor_close(reactor);
+	return rc;
+}
+
+void reactor_close(struct reactor *reactor)
+{
+	close(reactor->epoll_fd);
+	close(reactor->doorbell.fd);
+	close(reactor->alarm.fd);
 }
 
 void reactor_adopt(struct reactor *reactor)

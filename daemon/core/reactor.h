@@ -125,6 +125,8 @@ static inline void reactor_stay_awake(void)
 }
 
 int reactor_init(struct reactor *reactor);
+/* For one that has never run. */
+void reactor_close(struct reactor *reactor);
 /* Makes the calling thread the reactor's own. */
 void reactor_adopt(struct reactor *reactor);
 /* Polls and sleeps until `stopping` is set. */

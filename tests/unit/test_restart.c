@@ -20,7 +20,7 @@ static int run(void)
 			  &(struct error){0});
 }
 
-/* With one descriptor to spare, where a reactor needs three. */
+/* With four descriptors to spare, where each of two reactors needs three. */
 static int run_short_of_descriptors(void)
 {
 	struct rlimit limit;
@@ -28,10 +28,12 @@ static int run_short_of_descriptors(void)
 
 	close(first_free);
 	getrlimit(RLIMIT_NOFILE, &limit);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)first_free + 1, limit.rlim_max});
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)first_free + 4, limit.rlim_max});
 
 	int rc = run();
 	setrlimit(RLIMIT_NOFILE, &limit);
+	for (int fd = first_free; fd < first_free + 4; fd++)
+		assert_int_equal(close(fd), -1);
 	return rc;
 }
 
