@@ -112,6 +112,14 @@ static void destroy_await(struct bdev *bdev)
 	ceph_device_release(device);
 }
 
+/* Without an image it already counts as open elsewhere. */
+static int call_roll_await(struct bdev *bdev, struct error *error)
+{
+	struct ceph_image *image = ceph_device_of(bdev)->image;
+
+	return image ? ceph_image_call_roll_await(image, &bdev->open_elsewhere, error) : 0;
+}
+
 const struct bdev_ops ceph_ops = {
 	.product_name = "Ceph Rbd Disk",
 	.method_prefix = "bdev_rbd",
@@ -122,6 +130,7 @@ const struct bdev_ops ceph_ops = {
 	.destroy_await = destroy_await,
 	.bequeath = pass,
 	.need = need,
+	.call_roll_await = call_roll_await,
 };
 
 static int check_params(const struct api_bdev_rbd_create *params, struct error *error)

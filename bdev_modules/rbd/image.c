@@ -159,8 +159,9 @@ static int measure(struct ceph_image *image, struct error *error)
  * The list of watchers would also have a daemon that has just crashed, so they are asked to answer.
  * librbd takes an empty notice as a cue to read the header again.
  */
-static int call_roll(struct ceph_image *image, bool *others_answer, struct error *error)
+static int call_roll(void *subject, struct error *error)
 {
+	struct ceph_image *image = subject;
 	uint64_t own_id = ceph.rados_get_instance_id(image->connection->rados);
 	struct notify_ack_t *answers = NULL;
 	struct notify_timeout_t *silent = NULL;
@@ -175,7 +176,7 @@ static int call_roll(struct ceph_image *image, bool *others_answer, struct error
 						       &silent_count);
 	for (size_t i = 0; i < count; i++)
 		has_answered |= !image->is_unheard && answers[i].notifier_id == own_id;
-	*others_answer = count > (has_answered ? 1 : 0);
+	image->is_open_elsewhere = count > (has_answered ? 1 : 0);
 	ceph.rados_free_notify_response(answers, count, silent);
 	ceph.rados_buffer_free(reply);
 	return rc ? explain(image, rc, "call the clients of", error) : 0;
@@ -192,8 +193,7 @@ static int open_image(void *subject, struct error *error)
 	if ((rc = ceph.rbd_update_watch(image->handle, &image->watch, tell_control_thread, image)))
 		return explain(image, rc, "watch", error);
 	image->is_watched = true;
-	if ((rc = call_roll(image, &image->is_open_elsewhere, error)) ||
-	    (rc = measure(image, error)))
+	if ((rc = call_roll(image, error)) || (rc = measure(image, error)))
 		return rc;
 	return ceph_queue_start(&image->queue, image->handle, error);
 }
@@ -270,7 +270,7 @@ static int grow_image(void *subject, struct error *error)
 	/* To lock a header that has gone would make a new one. */
 	if ((rc = check_image(image, error)) || (rc = lock_size(growth, cookie.text, error)))
 		return rc;
-	if ((rc = call_roll(image, &(bool){false}, error)) == 0)
+	if ((rc = call_roll(image, error)) == 0)
 		rc = resize(growth, error);
 	ceph.rados_unlock(image->pool, image->header, RESIZE_LOCK, cookie.text);
 	return rc;
@@ -412,6 +412,17 @@ int ceph_image_check_await(struct ceph_image *image, struct error *error)
 {
 	return run_await(image, (struct ceph_errand){check_image, release, image, image->topic},
 			 ticks_after_ms(CEPH_PATIENCE_MS), error);
+}
+
+int ceph_image_call_roll_await(struct ceph_image *image, bool *others_answer, struct error *error)
+{
+	image->references++;
+
+	int rc = run_await(image, (struct ceph_errand){call_roll, release, image, image->topic},
+			   ticks_after_ms(CEPH_PATIENCE_MS), error);
+	*others_answer = rc || image->is_open_elsewhere;
+	ceph_image_release(image);
+	return rc;
 }
 
 static void end_growth(void *subject)

@@ -27,7 +27,6 @@ struct ceph_image {
 	bool is_watched;
 	bool is_unheard;	 /* opened only to read, so the cluster sends it no notices */
 	bool has_exclusive_lock; /* the feature */
-	bool is_open_elsewhere;
 	char id[128];
 	char header[sizeof("rbd_header.") + 128]; /* the object */
 	struct uuid uuid;			  /* the same on every daemon */
@@ -36,6 +35,7 @@ struct ceph_image {
 	struct ceph_queue queue;
 	pthread_mutex_t measuring; /* so that `bytes` never goes back to an older answer */
 	_Atomic uint64_t bytes;
+	atomic_bool is_open_elsewhere; /* at the last roll call */
 	atomic_bool has_news;
 	struct message news;
 
@@ -59,6 +59,8 @@ int ceph_image_check_no_stray_writes(const struct ceph_image *image, struct erro
 /* Both bring `bytes` up to date. -ENOENT means that it has been deleted. */
 int ceph_image_check_await(struct ceph_image *image, struct error *error);
 int ceph_image_grow_await(struct ceph_image *image, uint64_t bytes, struct error *error);
+/* After a failure, others count as answering. */
+int ceph_image_call_roll_await(struct ceph_image *image, bool *others_answer, struct error *error);
 
 struct ceph_impatience {
 	struct timer timer;

@@ -124,6 +124,14 @@ bool bdev_is_open_elsewhere(const struct bdev *bdev)
 	return bdev->open_elsewhere;
 }
 
+int bdev_call_roll_await(const struct bdev *bdev, struct error *error)
+{
+	while (bdev->base)
+		bdev = bdev->base;
+	return bdev->ops->call_roll_await ? bdev->ops->call_roll_await((struct bdev *)bdev, error)
+					  : 0;
+}
+
 void bdev_examine_warily(struct bdev *bdev)
 {
 	if (bdev_is_open_elsewhere(bdev))

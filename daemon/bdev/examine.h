@@ -43,6 +43,8 @@ void bdev_examine(struct bdev *bdev);
 void bdev_examine_warily(struct bdev *bdev);
 /* Whether another client had it, or what it lies on, open when last asked. */
 bool bdev_is_open_elsewhere(const struct bdev *bdev);
+/* Asks again, for the holder of its claim. */
+int bdev_call_roll_await(const struct bdev *bdev, struct error *error);
 /* Whether it is that device, or is anywhere above it. False for NULL. */
 bool bdev_lies_on(const struct bdev *bdev, const struct bdev *base);
 /* Whether a store is loaded, or may be about to be, from it or from any device above it. */

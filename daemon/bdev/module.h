@@ -46,6 +46,8 @@ struct bdev_ops {
 
 	/* Optional, on any thread that may block. After a failure the read is submitted instead. */
 	bool (*read_blocking)(struct bdev *bdev, uint64_t offset, size_t bytes, void *data);
+	/* Optional, for one that is shared and claimed: brings `open_elsewhere` up to date. */
+	int (*call_roll_await)(struct bdev *bdev, struct error *error);
 };
 
 /* The checks of bdev_register(), for a module that must do slow work before it. */

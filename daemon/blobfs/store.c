@@ -97,6 +97,17 @@ static int end_await(struct blobfs *fs, int rc, struct error *error)
 	return rc ? rc : result;
 }
 
+static int check_alone_await(const struct bdev *bdev, struct error *error)
+{
+	int rc = bdev_call_roll_await(bdev, error);
+
+	if (rc || !bdev_is_open_elsewhere(bdev))
+		return rc;
+	return error_set(error, -EBUSY,
+			 "it is open on another client too, and two writers would destroy it; "
+			 "if that one mounts nothing, give force");
+}
+
 static int load_await(struct blobfs *fs, bool force, struct error *error)
 {
 	int rc = open_await(fs, error);
@@ -108,11 +119,8 @@ static int load_await(struct blobfs *fs, bool force, struct error *error)
 				 "its format is not version " VERSION_OF_BLOBFS
 				 "; use a later release");
 	fs->read_only |= fs->claim.bdev->read_only;
-	if (!fs->read_only && !force && bdev_is_open_elsewhere(fs->claim.bdev))
-		return error_set(
-			error, -EBUSY,
-			"it is open on another client too, and two writers would destroy it; "
-			"if that one mounts nothing, give force");
+	if (!fs->read_only && !force && (rc = check_alone_await(fs->claim.bdev, error)))
+		return rc;
 	if (!fs->read_only && (rc = blobstore_take_over_await(fs->store, error)))
 		return rc;
 

@@ -143,11 +143,18 @@ static void destroy_await(struct bdev *bdev)
 	disk_events_free(&disk_of(bdev)->events);
 }
 
+static int call_roll_await(struct bdev *bdev, struct error *error)
+{
+	bdev->open_elsewhere = disk_of(bdev)->has_other_client;
+	return 0;
+}
+
 static const struct bdev_ops ops = {
 	.product_name = "Memory disk",
 	.method_prefix = "none",
 	.submit = submit,
 	.destroy_await = destroy_await,
+	.call_roll_await = call_roll_await,
 };
 
 void memory_disk_register(struct memory_disk *disk, const char *name, uint32_t block_size,

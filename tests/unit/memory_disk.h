@@ -33,6 +33,7 @@ struct memory_disk {
 	unsigned char *media; /* the caller's */
 	enum unmapping unmapping;
 	bool is_inline;
+	bool has_other_client;
 	bool is_recorded;
 	const char *omitted_flush; /* the purpose of those that succeed and do nothing */
 

@@ -454,7 +454,7 @@ static void a_device_that_is_open_elsewhere_is_written_only_with_force(void)
 	start();
 	put("a", 10);
 	MUST(blobfs_unmount, fs);
-	disk.bdev.open_elsewhere = true;
+	disk.has_other_client = true;
 
 	uint64_t changes = disk.changes;
 	EXPECT(-EBUSY, blobfs_mount, "disk", &plain, &fs);
@@ -464,6 +464,9 @@ static void a_device_that_is_open_elsewhere_is_written_only_with_force(void)
 	assert_int_equal(disk.changes, changes);
 	MUST(blobfs_mount, "disk", &forced, &fs);
 	put("b", 10);
+	MUST(blobfs_unmount, fs);
+	disk.has_other_client = false;
+	MUST(blobfs_mount, "disk", &plain, &fs);
 	stop();
 }
 

@@ -1,13 +1,11 @@
 """Making and finding a blobfs over RPC, and mounting it from another program."""
 
 import lzma
-import os
-import subprocess
 
 import pytest
 
 from basalt import RpcError
-from support.blobfs import make_blobfs, write_disk_config
+from support.blobfs import dump, make_blobfs, write_disk_config
 from support.builds import SAMPLES
 from support.storage import MIB, image, run
 
@@ -16,14 +14,8 @@ def attach(daemon, path, **options):
     daemon.rpc.bdev_aio_create(name="Disk", filename=str(path), block_size=512, **options)
 
 
-def dump(build, path):
-    command = [build.folder / "tests" / "tools" / "blobfs-tool", write_disk_config(path), "dump"]
-    environment = {**os.environ, **build.environment}
-    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=60)
-
-
 def files_in(build, path):
-    done = dump(build, path)
+    done = dump(build, write_disk_config(path))
     assert done.returncode == 0, done.stderr
     pairs = (map(bytes.fromhex, line.split(":")) for line in done.stdout.splitlines())
     return {name.decode(): data for name, data in pairs}
@@ -34,7 +26,7 @@ def test_one_that_is_made_is_found_and_left_as_it_is(daemon, build, tmp_path):
     attach(daemon, path)
     assert daemon.rpc.blobfs_detect(bdev_name="Disk") is False
     daemon.rpc.blobfs_create(bdev_name="Disk")
-    assert f"process {daemon.pid}" in dump(build, path).stderr
+    assert f"process {daemon.pid}" in dump(build, write_disk_config(path)).stderr
     daemon.rpc.bdev_aio_delete(name="Disk")
 
     made = path.read_bytes()
@@ -52,7 +44,7 @@ def test_one_that_is_made_is_found_and_left_as_it_is(daemon, build, tmp_path):
 def test_another_file_system_goes_only_by_force(daemon, build, tmp_path):
     path = image(tmp_path)
     run("mkfs.ext4", "-q", path)
-    assert "it holds none" in dump(build, path).stderr
+    assert "it holds none" in dump(build, write_disk_config(path)).stderr
     attach(daemon, path)
     with pytest.raises(RpcError, match=r"\(ext4\); give force") as caught:
         daemon.rpc.blobfs_create(bdev_name="Disk")
@@ -89,7 +81,7 @@ def test_damage_is_named_and_not_taken_for_a_blank_device(daemon, build, tmp_pat
     with path.open("r+b") as file:
         file.seek(256 << 10)
         file.write(b"x" * 2 * MIB)
-    assert "is damaged, and is left untouched" in dump(build, path).stderr
+    assert "is damaged, and is left untouched" in dump(build, write_disk_config(path)).stderr
     attach(daemon, path)
     for method in (daemon.rpc.blobfs_detect, daemon.rpc.blobfs_create):
         with pytest.raises(RpcError, match="is damaged, and is left untouched"):

@@ -11,7 +11,9 @@ from served import KIB, MIB, NAMESPACES_CHANGED, NQN, noise
 
 from rbd_images.bdevs import bdev, create, details, inline
 from support import iscsi
-from support.ceph import POOL
+from support.blobfs import dump
+from support.ceph import POOL, USER
+from support.config_file import call, config_text
 from support.iscsi import cdb
 from support.iscsi.cdb import Sense
 from support.nvme import Status, commands
@@ -223,6 +225,19 @@ def test_a_store_is_loaded_only_where_no_other_daemon_lives(ceph, new_image, kee
     for restart in keeper.upgrade, lambda: crash(keeper):
         restart()
         assert [store["name"] for store in keeper.rpc.bdev_lvol_get_lvstores()] == ["pool"]
+
+
+def test_a_blobfs_is_mounted_only_where_no_other_client_lives(build, ceph, new_image, daemon):
+    image = new_image(64)
+    create(daemon.rpc, ceph, image)
+    daemon.rpc.blobfs_create(bdev_name="Ceph0")
+    where = {"pool_name": POOL, "rbd_name": image, "user_id": USER, "config": inline(ceph)}
+    config = daemon.folder / "program.json"
+    config.write_text(config_text(call("bdev_rbd_create", name="Disk", block_size=512, **where)))
+    assert "it is open on another client too" in dump(build, config).stderr
+    daemon.rpc.bdev_rbd_delete(name="Ceph0")
+    mounted = dump(build, config)
+    assert mounted.returncode == 0, mounted.stderr
 
 
 def test_a_blocklisted_daemon_drops_its_store_and_loads_it_afresh(
