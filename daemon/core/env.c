@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/buffer.h"
 #include "core/latency.h"
@@ -197,8 +198,11 @@ static int start_dpdk(struct error *error)
 		"--log-level=*:critical",
 	};
 	if (rte_eal_init(ARRAY_SIZE(arguments), arguments) < 0)
-		return error_set(error, -rte_errno, "DPDK cannot start: %s",
-				 rte_strerror(rte_errno));
+		return error_set(
+			error, -rte_errno, "DPDK cannot start: %s",
+			access("/sys/module", F_OK)
+				? "it needs /sys/module; mount sysfs, or an empty folder there"
+				: rte_strerror(rte_errno));
 	sched_setaffinity(0, sizeof(spare_cpus), &spare_cpus);
 	latency_scale = (UINT64_C(1000000) << 32) / ticks_per_second();
 	return 0;

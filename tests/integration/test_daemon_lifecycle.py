@@ -133,6 +133,15 @@ def test_a_stale_socket_is_replaced(daemon):
     assert daemon.rpc.bdev_get_bdevs() == []
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+def test_a_container_without_sys_module_is_told_so(start_daemon, folder):
+    (folder / "devices").mkdir()
+    hide = f'mount --bind /sys/devices {folder}/devices && mount --rbind {folder} /sys && exec "$@"'
+    with pytest.raises(DaemonExited) as exited:
+        start_daemon(prefix=["unshare", "--mount", "sh", "-c", hide, "sh"])
+    assert "it needs /sys/module" in exited.value.log
+
+
 def test_a_live_socket_is_left_alone(shared_daemon, start_daemon):
     with pytest.raises(DaemonExited) as exited:
         start_daemon("-r", shared_daemon.socket)
