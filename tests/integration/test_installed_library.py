@@ -10,7 +10,7 @@ from perf_tool import location
 from served import MIB, NQN
 
 from support.blobfs import write_disk_config
-from support.builds import ROOT
+from support.builds import OWN_MANIFEST, ROOT
 from support.config_file import call, write_config
 from support.storage import image, run
 
@@ -34,7 +34,7 @@ WARNINGS = ["-Wall", "-Wextra", "-Wno-unused-parameter", "-Wno-missing-field-ini
 class Installation:
     def __init__(self, build, folder):
         self.folder, self.prefix = folder, folder / "moved"
-        run("cmake", "--install", build.folder, "--prefix", folder / "first")
+        run("cmake", "--install", build.folder, "--prefix", folder / "first", *OWN_MANIFEST)
         (folder / "first").rename(self.prefix)
         (self.archive,) = self.prefix.rglob("libbasalt.a")
         search = {"PKG_CONFIG_PATH": str(self.archive.parent / "pkgconfig")}

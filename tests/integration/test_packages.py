@@ -12,7 +12,7 @@ import pytest
 from basalt.cli import table
 from basalt.cli.main import OPTIONAL_LIBRARIES
 from basalt.cli.options import OWN_COMMANDS
-from support.builds import ROOT
+from support.builds import OWN_MANIFEST, ROOT
 from support.daemon import Daemon
 from support.packages import package, release_build
 
@@ -184,7 +184,14 @@ def test_the_collection_works_with_the_wheel(release, wheel_programs, tmp_path):
 
 def test_cmake_installs_a_service_under_any_prefix(release, tmp_path):
     prefix = tmp_path / "prefix"
-    install = [shutil.which("cmake"), "--install", release.folder, "--prefix", prefix]
+    install = [
+        shutil.which("cmake"),
+        "--install",
+        release.folder,
+        "--prefix",
+        prefix,
+        *OWN_MANIFEST,
+    ]
     run(*install)
     with Daemon(release, program=prefix / "bin" / "basaltd") as daemon:
         assert_client_works(prefix / "bin", daemon, tmp_path)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "tests" / "samples"
+# For `cmake --install`. The usual list of installed files may be root's, after an earlier sudo.
+OWN_MANIFEST = ("--component", "Unspecified")
 DEFAULT_FOLDERS = {
     "release": ROOT / "build",
     "sanitize": ROOT / "build" / "sanitize",
