@@ -40,7 +40,7 @@ as_root() {
 	fi
 }
 
-# Two commands may run side by side, but only one installs or builds at a time.
+# So that test and lint can run side by side: only one installs, or builds into build/, at a time.
 take_turn() {
 	mkdir -p build
 	exec {turn}>build/lock

@@ -42,7 +42,7 @@ def _run_and_report(argv: list[str]) -> int:
             raise
         warn(
             f"error: this needs the Python module {library}; "
-            "run pip install 'basalt-client[all]', or ./dev build in a checkout"
+            "run pip install on the client's wheel with [all], or ./dev build in a checkout"
         )
         return 1
 
