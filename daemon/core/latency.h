@@ -17,9 +17,12 @@ extern uint64_t latency_scale;
 static inline void latency_count(struct latency *latency, uint64_t ticks)
 {
 	uint64_t us = (uint64_t)((unsigned __int128)ticks * latency_scale >> 32);
-	unsigned int bucket = 63 - (unsigned int)__builtin_clzll(2 * us + 1);
 
-	latency->buckets[MIN(bucket, LATENCY_BUCKETS - 1U)]++;
+	/* With a branch, what follows a quick I/O need not wait for the clock's reading. */
+	if (us == 0)
+		latency->buckets[0]++;
+	else
+		latency->buckets[MIN(64 - __builtin_clzll(us), LATENCY_BUCKETS - 1)]++;
 }
 
 void latency_add(struct latency *total, const struct latency *share);

@@ -37,13 +37,25 @@ static void add_framing(struct batch *batch, size_t count)
 	batch->framing += count;
 }
 
-/* Every header that we send after the first has the same size. */
-static inline void add_header(const struct tcp_connection *connection, struct batch *batch,
-			      const void *header, size_t padded)
-{
-	size_t size = sizeof(struct pdu_transfer);
+/*
+ * Every header that we send after the first has the same size. Each is made where it will lie: to
+ * copy one whose fields were just stored would stall the processor.
+ */
+union __attribute__((packed, may_alias)) header {
+	struct pdu_transfer transfer;
+	struct pdu_response response;
+};
 
-	memcpy(batch->framing, header, size);
+static union header *next_header(const struct batch *batch)
+{
+	return (union header *)batch->framing;
+}
+
+static inline void add_header(const struct tcp_connection *connection, struct batch *batch,
+			      size_t padded)
+{
+	size_t size = sizeof(union header);
+
 	if (UNLIKELY(padded > size))
 		memset(batch->framing + size, 0, padded - size);
 	if (connection->digests.header_bytes)
@@ -99,14 +111,15 @@ static void add_data(const struct tcp_connection *connection, struct batch *batc
 		     const struct nvmf_request *request, uint8_t flags)
 {
 	uint32_t length = (uint32_t)request->data.iov_len;
-	const struct pdu_transfer pdu = {
-		{PDU_TARGET_DATA, connection->digests.flags | PDU_LAST_DATA | flags, sizeof(pdu),
-		 connection->data_offset, htole32(data_pdu_bytes(connection, request))},
+
+	next_header(batch)->transfer = (struct pdu_transfer){
+		{PDU_TARGET_DATA, connection->digests.flags | PDU_LAST_DATA | flags,
+		 sizeof(union header), connection->data_offset,
+		 htole32(data_pdu_bytes(connection, request))},
 		.command_id = request->command.id,
 		.length = htole32(length),
 	};
-
-	add_header(connection, batch, &pdu, connection->data_offset);
+	add_header(connection, batch, connection->data_offset);
 	add_piece(batch, request->data.iov_base, length);
 	if (connection->digests.data_bytes) {
 		pdu_put_digest(batch->framing, request->data.iov_base, length);
@@ -119,14 +132,13 @@ static void add_request(const struct tcp_connection *connection, struct batch *b
 			const struct nvmf_request *request)
 {
 	if (request->state == NVMF_REQUEST_FETCHING) {
-		const struct pdu_transfer pdu = {
+		next_header(batch)->transfer = (struct pdu_transfer){
 			bare_header(connection, PDU_READY_TO_TRANSFER),
 			.command_id = request->command.id,
 			.tag = htole16(request->tag),
 			.length = htole32((uint32_t)request->data.iov_len),
 		};
-
-		add_header(connection, batch, &pdu, bare_bytes(connection));
+		add_header(connection, batch, bare_bytes(connection));
 		return;
 	}
 	if (has_data(request) && data_stands_for_completion(connection, request)) {
@@ -135,10 +147,9 @@ static void add_request(const struct tcp_connection *connection, struct batch *b
 	}
 	if (has_data(request))
 		add_data(connection, batch, request, 0);
-	add_header(connection, batch,
-		   &(struct pdu_response){bare_header(connection, PDU_RESPONSE),
-					  nvmf_completion_of(request)},
-		   bare_bytes(connection));
+	next_header(batch)->response = (struct pdu_response){bare_header(connection, PDU_RESPONSE),
+							     nvmf_completion_of(request)};
+	add_header(connection, batch, bare_bytes(connection));
 }
 
 static ssize_t send_pieces(const struct tcp_connection *connection, struct iovec *pieces,
@@ -267,28 +278,36 @@ static ssize_t send_parcel(struct tcp_connection *connection, const struct batch
 	return sent;
 }
 
-static int send_batch(struct tcp_connection *connection)
+/* Flattened, so that the batch stays in registers. */
+__attribute__((flatten)) static struct batch make_batch(const struct tcp_connection *connection,
+							const struct parcel *parcel)
 {
-	struct tcp_sender *sender = &connection->sender;
 	struct batch_space *space = &batch_spaces[this_reactor->index];
-	struct parcel *parcel = parcel_for_batch(sender);
 	struct batch batch = {.pieces = space->pieces,
 			      .framing = parcel ? parcel->framing : space->framing};
-	struct nvmf_request *request;
+	const struct nvmf_request *request;
 	unsigned int count = 0;
 
-	TAILQ_FOREACH(request, &sender->ready, link) {
+	TAILQ_FOREACH(request, &connection->sender.ready, link) {
 		add_request(connection, &batch, request);
 		if (++count == BATCH_REQUESTS || batch.bytes >= 2 * (size_t)TURN_BYTES)
 			break;
 	}
+	return batch;
+}
 
+static int send_batch(struct tcp_connection *connection)
+{
+	struct tcp_sender *sender = &connection->sender;
+	struct parcel *parcel = parcel_for_batch(sender);
+	const struct batch batch = make_batch(connection, parcel);
 	ssize_t sent = parcel ? send_parcel(connection, &batch, &parcel)
 			      : send_pieces(connection, batch.pieces, batch.count, 0);
 	if (sent < 0)
 		return (int)sent;
 	for (size_t left = (size_t)sent, bytes; left; left -= bytes) {
-		request = TAILQ_FIRST(&sender->ready);
+		struct nvmf_request *request = TAILQ_FIRST(&sender->ready);
+
 		bytes = wire_bytes(connection, request);
 		if (bytes > left)
 			return keep_rest(connection, request, left, parcel);
