@@ -187,6 +187,7 @@ def test_controllers_in_use_are_refused_and_their_users_named(machine):
     private = machine.hold(
         f"unshare -m sh -c 'mount {disks[1]} /run/private; mkdir /run/mounted; exec sleep 600'"
     )
+    machine.wait_for("/run/mounted")  # Or its namespace could copy the next mount too.
     machine.hold(f"mount {disks[2]} /run/lazy; cd /run/lazy; sleep 600")
     machine.run("umount -l /run/lazy")
     machine.change(f"swapon {disks[3]}", f"swapoff {disks[3]}")
@@ -202,7 +203,6 @@ def test_controllers_in_use_are_refused_and_their_users_named(machine):
     )
     reader = machine.hold_open(shared)
     manager = machine.hold_open(f"/dev/$(ls {DEVICES}/{NO_IOMMU}/nvme)")
-    machine.wait_for("/run/mounted")
 
     errors = machine.refused(f"bind --hugemem 8 {' '.join(reversed(CONTROLLERS))}")
     expected = {

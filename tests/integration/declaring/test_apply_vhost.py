@@ -124,7 +124,7 @@ def test_the_manual_on_volumes_whose_device_is_opened_again(start_daemon, apply_
     secret.chmod(0o600)
     text = "".join(re.findall(r"## (?:iSCSI|vhost)\n\n```yaml\n(.*?)```", page, re.DOTALL))
     text = text.replace("192.0.2.1, port: 3260", f"127.0.0.1, port: {free_port()}")
-    text = text.replace("/etc/basalt/keys/db1", str(secret)).replace("Disk0", "pool/lun")
+    text = text.replace("/etc/basalt/keys/db1-chap", str(secret)).replace("Disk0", "pool/lun")
     config = [call("bdev_lvol_create_lvstore", bdev_name="Disk0", lvs_name="pool")]
     for name in ("web1", "db", "lun"):
         config.append(call("bdev_lvol_create", lvs_name="pool", lvol_name=name, size_in_mib=4))
