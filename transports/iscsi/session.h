@@ -10,7 +10,7 @@ enum {
 	/*
 	 * Reads beyond this wait for the next turn, so that one session cannot starve the others.
 	 */
-	ISCSI_TURN_BYTES = 512 * KIB,
+	ISCSI_TURN_BYTES = 1 * MIB,
 };
 
 enum iscsi_task_state {

@@ -10,7 +10,7 @@
 #include "transports/socket/socket.h"
 
 /* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
-enum { TURN_BYTES = 512 * KIB };
+enum { TURN_BYTES = 1 * MIB };
 enum { PIECES_PER_REQUEST = 3, BATCH_REQUESTS = IOV_MAX / PIECES_PER_REQUEST };
 
 static struct batch_space {
