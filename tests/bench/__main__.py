@@ -66,8 +66,8 @@ def parse_options() -> argparse.Namespace:
         "--only",
         default="",
         metavar="TEXT",
-        help="measure the rows whose name or section holds this text; with --write, their whole "
-        f"sections ({', '.join(method.SECTION_KEYS)})",
+        help=f"measure one section ({', '.join(method.SECTION_KEYS)}), or else the rows whose name "
+        "or section holds this text; with --write, their whole sections",
     )
     add("--rounds", type=int, default=15, metavar="N", help="runs of each row (%(default)s)")
     add("--seconds", type=float, default=0.5, metavar="S", help="a run's length (%(default)s)")
@@ -110,7 +110,8 @@ def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block
 
 def measure(rig: Rig, options: argparse.Namespace) -> Iterator[page.Block]:
     def is_wanted(key: str, name: str) -> bool:
-        return options.only.lower() in f"{key} {name}".lower()
+        text: str = options.only.lower()
+        return text == key if text in method.SECTION_KEYS else text in f"{key} {name}".lower()
 
     def choose(key: str, rows: Sequence[Row]) -> list[Row]:
         chosen = [row for row in rows if is_wanted(key, row.name)]
