@@ -55,6 +55,8 @@ static void keep_vigil(void *first)
 			continue;
 		log_warning("namespace %u of %s has not come back, and hosts wait for it no longer",
 			    nsid, subsystem->nqn);
+		/* A command may run again only after another namespace has taken the ID. */
+		nvmf_fence_all(subsystem, nsid, NVME_BAD_NAMESPACE);
 		TAILQ_FOREACH(controller, &subsystem->controllers, link)
 			nvmf_namespace_changed_for(controller, nsid);
 	}

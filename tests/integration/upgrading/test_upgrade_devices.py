@@ -294,6 +294,22 @@ def test_a_write_that_waits_does_not_reach_the_next_holder_of_its_namespace_id(t
     assert queue.read(1, 0, 512) == bytes(512)
 
 
+def test_a_write_whose_data_comes_late_does_not_reach_the_next_holder_of_its_id(target, gateway):
+    gateway.attach(target.address)
+    gateway.rpc.bdev_malloc_create(name="Other", num_blocks=8, block_size=512)
+    queue = gateway.queue()
+    write = queue.submit(commands.write(1, 0, noise(512)), in_capsule=False, answers_r2t=False)
+    queue.wait_for_r2t(write)
+    with held_at(gateway.daemon, Step.LET_GO):
+        target.call("remove_listener", listen_address=target.export.address)
+    gateway.rpc.nvmf_subsystem_remove_ns(nqn=GATEWAY_NQN, nsid=1)
+    gateway.daemon.wait_for_log("has not come back")
+    gateway.rpc.nvmf_subsystem_add_ns(nqn=GATEWAY_NQN, namespace={"bdev_name": "Other", "nsid": 1})
+    queue.send_solicited(write)
+    assert queue.wait(write).status == Status.INVALID_NAMESPACE
+    assert queue.read(1, 0, 512) == bytes(512)
+
+
 def test_a_host_may_add_queues_while_a_device_is_away(target, gateway):
     gateway.attach(target.address)
     with Controller(("127.0.0.1", gateway.export.port), GATEWAY_NQN) as controller:
