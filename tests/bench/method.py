@@ -49,7 +49,7 @@ METHOD = f"""\
 - **Daemon CPU** is the CPU time of all of the process's threads, idle polling included, as a share
   of one core. Above 100%, some threads ran on another core, as io_uring's kernel workers may.
 - **Generator busy** is the share of the load generator's time that it spent sending and receiving,
-  without idle polling or waiting on a full socket.
+  without idle polling or waiting on a full socket. Time that the hypervisor takes lowers it.
 - A **profile** samples the daemon's whole core with perf, in a run of its own.
 - **Footprint** rows each start a fresh daemon. Memory is resident pages plus hugepages, without the
   kernel's socket buffers. Idle connections are controllers of one admin queue and up to 63 I/O
