@@ -55,7 +55,7 @@ static void keep_vigil(void *first)
 			continue;
 		log_warning("namespace %u of %s has not come back, and hosts wait for it no longer",
 			    nsid, subsystem->nqn);
-		/* A command may run again only after another namespace has taken the ID. */
+		/* By a waiting command's next run, another namespace could have the ID. */
 		nvmf_fence_all(subsystem, nsid, NVME_BAD_NAMESPACE);
 		TAILQ_FOREACH(controller, &subsystem->controllers, link)
 			nvmf_namespace_changed_for(controller, nsid);
