@@ -3,6 +3,8 @@ set(BASALT_PYTHON_DIR lib/python3/dist-packages CACHE STRING
 	"Where the Python package is installed, relative to the prefix")
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/python_client/basalt DESTINATION ${BASALT_PYTHON_DIR}
 	PATTERN __pycache__ EXCLUDE)
+install(CODE "set(BASALT_PYTHON_DIR \"${BASALT_PYTHON_DIR}\")")
+install(SCRIPT install_python_path.cmake)
 
 cmake_path(ABSOLUTE_PATH BASALT_PYTHON_DIR BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX}
 	OUTPUT_VARIABLE package_folder)

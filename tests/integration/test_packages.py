@@ -208,3 +208,18 @@ def test_cmake_installs_a_service_under_any_prefix(release, tmp_path):
     options.write_text("BASALT_OPTIONS=--no-huge\n")
     run(*install)
     assert options.read_text() == "BASALT_OPTIONS=--no-huge\n"
+
+
+@pytest.mark.parametrize("prefix", ["/usr", "/usr/local"])
+def test_python_finds_the_package_that_cmake_installs(release, tmp_path, prefix):
+    install = ["--install", release.folder, "--prefix", prefix, *OWN_MANIFEST]
+    run(shutil.which("cmake"), *install, DESTDIR=str(tmp_path))
+    as_if_at_the_root = f"""
+import site
+for folder in site.getsitepackages():
+    site.addsitedir({str(tmp_path)!r} + folder)
+import basalt
+print(basalt.__file__)
+"""
+    found = run(DEBIAN_PYTHON, "-I", "-S", "-c", as_if_at_the_root)
+    assert found.startswith(f"{tmp_path}{prefix}/lib/")
