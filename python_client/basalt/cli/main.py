@@ -40,9 +40,10 @@ def _run_and_report(argv: list[str]) -> int:
         library = (error.name or "").partition(".")[0]
         if library not in OPTIONAL_LIBRARIES:
             raise
+        package = f"python3-{library.replace('_', '-')}"
         warn(
-            f"error: this needs the Python module {library}; "
-            "run pip install on the client's wheel with [all], or ./dev build in a checkout"
+            f"error: this needs the Python module {library}; run pip install on the client's wheel "
+            f"with [all], apt install {package}, or ./dev build in a checkout"
         )
         return 1
 

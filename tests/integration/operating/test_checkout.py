@@ -35,3 +35,4 @@ def test_a_missing_library_is_named_in_one_line(http, words, library):
     done = run_bare("-c", program, *words.format(url=http.url).split(), cwd=RPC_PY.parent)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert f"needs the Python module {library}; run pip install" in done.stderr
+    assert f"apt install python3-{library}," in done.stderr
