@@ -73,6 +73,8 @@ class Plan:
     # With any of these it must not be carried out. Changes to other settings can clear an obstacle.
     refusals: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
+    # For each setting that is made again, the change to it or beneath it that takes that.
+    motives: dict[Setting, Change] = field(default_factory=dict)
 
     @property
     def changes(self) -> list[Change]:
@@ -83,6 +85,11 @@ class Plan:
     def later_steps(self) -> list[Change]:
         """What is left once those marked first are made, and the usual removals."""
         return [each for each in self.changes if (each.new and not each.first) or each.last]
+
+    def motive(self, old: Setting) -> str:
+        """To follow the mention of its removal in a refusal, which comes without the plan."""
+        change = self.motives.get(old)
+        return f" ({change.setting.key}: {change.details()})" if change else ""
 
     def disturb(self, scope: Scope, *, note: str, refusal: str) -> None:
         """For a change that takes from a host what it uses. The refusal ends with a cure."""

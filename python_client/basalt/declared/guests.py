@@ -18,8 +18,8 @@ def check(plan: Plan, actual: Snapshot, scope: Scope) -> None:
         if isinstance(old.kind, vhost.Controller):
             # The daemon refuses that, whatever the consent.
             plan.refusals.append(
-                f"{old.key} must be removed for this, and {who} is attached to it; "
-                "stop that guest, or unplug its device"
+                f"{old.key} must be removed for this{plan.motive(old)}, and {who} is attached to "
+                "it; stop that guest, or unplug its device"
             )
         elif old.kind is vhost.TARGET and not (
             old.missing or vhost.SCSI.key(old.values) in removed
@@ -27,6 +27,6 @@ def check(plan: Plan, actual: Snapshot, scope: Scope) -> None:
             plan.disturb(
                 scope,
                 note=f"removing {old.key} takes a disk from the guest in {who}",
-                refusal=f"{old.key} must be removed for this, which would take a disk from the "
-                f"guest in {who}; stop that first",
+                refusal=f"{old.key} must be removed for this{plan.motive(old)}, which would take "
+                f"a disk from the guest in {who}; stop that first",
             )

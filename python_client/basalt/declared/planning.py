@@ -1,5 +1,7 @@
 """Decides what becomes of each setting. It calls nothing that changes the daemon."""
 
+from collections.abc import Iterator
+
 from ..keys import CHAP_SECRETS
 from . import chap_review, foresight, guests, precautions, protection, review, sessions, spdk_ports
 from .calls import Values
@@ -46,6 +48,7 @@ class _Planner:
         after = Graph(self._outcome())
         plan.removals = [each for each in self._changes_to(old_order[::-1]) if each.removes]
         plan.additions = self._changes_to(after.in_order()) if self._changes else []
+        plan.motives = dict(self._motives())
         review.require_methods(plan, self._actual)
         foresight.mark_unseen(plan, after)
         foresight.mark_early(plan, after, self._wanted)
@@ -59,6 +62,14 @@ class _Planner:
 
     def _changes_to(self, settings: list[Setting]) -> list[Change]:
         return [self._changes[each.key] for each in settings if each.key in self._changes]
+
+    def _motives(self) -> Iterator[tuple[Setting, Change]]:
+        for change in self._plan.removals:
+            assert change.old
+            for each in (change, *self._removals_beneath(change.old)):
+                if each.differences:
+                    yield change.old, each
+                    break
 
     def _outcome(self) -> Settings:
         gone = self._gone - self._found_again

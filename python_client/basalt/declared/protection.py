@@ -104,7 +104,7 @@ def _check_reservations(plan: Plan, actual: Snapshot, change: Change, scope: Sco
             plan.refusals.append(new.explain(problem))
     elif not scope.disturbs:
         plan.refusals.append(
-            f"{old.key} must be removed for this, and has {what}; "
+            f"{old.key} must be removed for this{plan.motive(old)}, and has {what}; "
             f"have the hosts unregister first, or give {scope.consent}"
         )
     elif new and "reservations" in new.values:

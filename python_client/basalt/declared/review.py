@@ -40,14 +40,15 @@ def check(plan: Plan, actual: Snapshot, after: Graph, scope: Scope) -> None:
             plan.obstacles.append(change.setting.explain(problem))
     plan.obstacles += review.rivalries()
     plan.obstacles += review.shortages()
-    for what, who in review.disturbances():
+    for what, why, who in review.disturbances():
         plan.disturb(
             scope,
             note=f"removing {what} cuts off {who}",
-            refusal=f"{what} must be removed for this, which would cut off {who}; "
+            refusal=f"{what} must be removed for this{why}, which would cut off {who}; "
             "disconnect them first",
         )
     plan.notes += review.lingering_hosts()
+    plan.notes += review.renumbered_blocks()
     if review.expected:
         plan.notes.append(
             f"{some(list(review.expected))} cannot be seen yet, and must be found on a device"
@@ -249,8 +250,8 @@ class _Review:
                         f"{claim} is taken by {owner.key}; it can have only one user, so remove one"
                     )
 
-    def disturbances(self) -> Iterator[tuple[str, str]]:
-        """For each subsystem, what goes, and the connected hosts that use it."""
+    def disturbances(self) -> Iterator[tuple[str, str, str]]:
+        """For each subsystem, what goes, why, and the connected hosts that use it."""
         losses: dict[str, list[Setting]] = defaultdict(list)
         hosts: dict[str, set[str]] = defaultdict(set)
         for old in (change.old for change in self._plan.removals):
@@ -262,13 +263,22 @@ class _Review:
         for nqn, lost in losses.items():
             first = min(reversed(lost), key=lambda setting: RANKS[setting.kind])
             what = first.key + (f" and {len(lost) - 1} more" if lost[1:] else "")
-            yield what, some(sorted(hosts[nqn]))
+            yield what, self._plan.motive(first), some(sorted(hosts[nqn]))
 
     def _serves(self, old: Setting, queue: "Qpair") -> bool:
         if old.kind is target.NAMESPACE and old.values.get("no_auto_visible"):
             viewer = target.VIEWER.key(old.values | {"host": queue["hostnqn"]})
             return viewer in self._actual.settings
         return old.kind.serves(old.values, queue)
+
+    def renumbered_blocks(self) -> Iterator[str]:
+        for change in self._plan.additions:
+            keeps_data = not (change.renewed or isinstance(change.setting.kind, bdevs.MemoryBdev))
+            if keeps_data and "block_size" in change.differences:
+                yield (
+                    f"{change.setting.key} keeps its data, but with another block_size hosts may "
+                    "not find the partitions and file systems on it; the old one brings them back"
+                )
 
     def lingering_hosts(self) -> Iterator[str]:
         for change in self._plan.additions:

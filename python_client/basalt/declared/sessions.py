@@ -42,7 +42,7 @@ def consider(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -> Non
         else:
             staying.append(session)
             if target in disks:
-                victims[f"removing {disks[target].key}"].add(who)
+                victims[f"removing {disks[target].key}{plan.motive(disks[target])}"].add(who)
     _arrange(plan, actual, now, later, {each for one in staying for each in now.grounds(one)})
     for session in _barred_in_passing(plan, actual, staying):
         deed = f"a bar that holds for a moment at {target_of(session)}"

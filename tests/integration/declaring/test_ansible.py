@@ -67,6 +67,15 @@ def test_the_example_playbook_changes_nothing_the_second_time(play, keeper, tmp_
     assert not image.exists()
 
 
+def test_the_example_playbook_leaves_a_served_disk_its_block_size(play, keeper, image):
+    path = str(image())
+    keeper.rpc.bdev_aio_create(name="Disk0", filename=path, block_size=512)
+    variables = {"image": path, "daemon_user": getpass.getuser(), "service_port": free_port()}
+    play("basalt.storage.serve_file", basalt_socket=str(keeper.socket), nqn=NQN, **variables)
+    assert namespaces_of(keeper.rpc) == {1: "Disk0"}
+    assert [each["block_size"] for each in keeper.rpc.bdev_get_bdevs()] == [512]
+
+
 def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, tmp_path):
     journal = tmp_path / "journal"
     systemd = tmp_path / "mocks" / "systemd"

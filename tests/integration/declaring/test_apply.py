@@ -188,6 +188,23 @@ def test_cutting_off_a_host_needs_prune(apply, rpc):
         assert host_.io_queue().read(1, 0, 512) == DATA
 
 
+def test_a_refusal_names_the_change_that_would_cut_off_a_host(apply, image):
+    path, port = image(), free_port()
+    apply([file(path, block_size=512), delay("Slow", "Disk0"), *served("Slow", port)])
+    with connect(port):
+        complaint = apply([file(path, block_size=4096)]).complaint
+    assert "removed for this (bdev Disk0: block_size 512 -> 4096), which would cut" in complaint
+
+
+def test_another_block_size_for_the_same_data_gets_a_note(apply, image):
+    path, warning = image(), "hosts may not find the partitions"
+    apply([file(path, block_size=512), null()])
+    assert warning in apply([file(path, block_size=4096)], "--dry-run").errors
+    for harmless in (file(image("other.img"), block_size=4096), null(block_size=4096)):
+        outcome = apply([harmless])
+        assert outcome.changes and warning not in outcome.errors
+
+
 def test_a_namespace_keeps_its_identity_only_with_its_data(apply, rpc, image):
     path = image()
     apply([file(path), *served("Disk0", free_port())])

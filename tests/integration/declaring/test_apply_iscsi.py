@@ -168,6 +168,13 @@ HARMS = {
 }
 
 
+def test_a_refusal_names_the_change_beneath_a_lun(apply, base, port, log_in):
+    apply([*base, iscsi_target("A")])
+    log_in(port)
+    complaint = apply([null("A", block_size=4096)]).complaint
+    assert f"(bdev A: block_size 512 -> 4096) would cut off {WEB1}" in complaint
+
+
 @pytest.mark.parametrize("harm", HARMS)
 def test_a_session_loses_nothing_without_prune(apply, rpc, base, port, log_in, harm):
     apply([*base, iscsi_target("A")])

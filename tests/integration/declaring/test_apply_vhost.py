@@ -70,7 +70,8 @@ def test_a_guest_gains_a_target_freely_and_loses_one_only_by_pruning(apply, rpc,
     apply([*DISKS, *vhost_scsi("A")])
     attach_guest("vm2")
     assert len(apply(vhost_scsi("B", "A")).changes) == 1
-    assert "take a disk from the guest" in apply([null("A", block_size=4096)]).complaint
+    complaint = apply([null("A", block_size=4096)]).complaint
+    assert "(bdev A: block_size 512 -> 4096), which would take a disk from the guest" in complaint
     assert "takes a disk from the guest" in apply([*DISKS, *vhost_scsi("B")], "--prune").errors
     assert vhost_disks(rpc) == {"vm2": {1: "B"}}
 

@@ -14,6 +14,7 @@
     address: 127.0.0.1
     service_port: 4420
     host_nqns: []
+    is_new: "{{ 'Disk0' not in ansible_facts.basalt.bdevs | map(attribute='name') }}"
   module_defaults:
     group/basalt.storage.all:
       socket: "{{ basalt_socket | default('/run/basalt/rpc.sock') }}"
@@ -29,7 +30,7 @@
         quiet: true
 
     - name: Make the file, unless it is there
-      when: "'Disk0' not in ansible_facts.basalt.bdevs | map(attribute='name')"
+      when: is_new
       ansible.builtin.command:
         argv: [truncate, --size, "{{ size }}", "{{ image }}"]
         creates: "{{ image }}"
@@ -52,7 +53,8 @@
         name: Disk0
         type: aio
         filename: "{{ image }}"
-        block_size: 4096
+        # Partitions are counted in blocks, so a disk that is served keeps the size that it has.
+        block_size: "{{ 4096 if is_new else omit }}"
 
     - name: Offer it to the hosts
       basalt.storage.subsystem:
