@@ -7,7 +7,7 @@ from typing import Any
 from ..declared import spdk_ports
 from ..declared.entries import Entry, entries_of
 from ..declared.errors import ConfigError, located
-from ..declared.kinds import ceph, chap, iscsi, vhost
+from ..declared.kinds import ceph, chap, controllers, iscsi, vhost
 from ..declared.signatures import METHODS
 from ..keys import SECRET
 from . import chap_files, spdk_ini_vhost
@@ -42,9 +42,10 @@ def convert(name: str, document: Any, key_folder: str) -> Draft:
         if method == "keyring_file_add_key" and params:
             draft.note(
                 where,
-                f"{params.get('path')} must belong to the daemon's user, and is read once, when "
-                "the key is added",
+                f"{params.get('path')} must belong to the daemon's user, in a folder that this "
+                "user can enter, and is read once, when the key is added",
             )
+    _note_costly_defaults(draft, entries)
     for entry in entries:
         with located(entry.where):
             _convert_iscsi(draft, entry, key_folder)
@@ -60,6 +61,26 @@ def convert(name: str, document: Any, key_folder: str) -> Draft:
     if any(entry.method in (vhost.BLOCK.method, vhost.SCSI.method) for entry in entries):
         draft.note(name, spdk_ini_vhost.ADVICE)
     return draft
+
+
+def _note_costly_defaults(draft: Draft, entries: list[Entry]) -> None:
+    """SPDK saves its defaults as if they were chosen, and there is no telling the two apart."""
+    attaches = any(entry.method == controllers.PATH.method for entry in entries)
+    for where, method, params in entries:
+        given = params or {}
+        is_in_use = method == "sock_impl_set_options" and given.get("impl_name") == "posix"
+        if is_in_use and given.get("recv_buf_size"):
+            draft.note(
+                where,
+                "recv_buf_size can slow long writes, since the kernel caps it at net.core.rmem_max "
+                "and no longer widens the window; take this call out, unless you chose its values",
+            )
+        if attaches and method == "bdev_nvme_set_options" and given.get("timeout_us") == 0:
+            draft.note(
+                where,
+                "timeouts are off, so a command that a controller loses waits for ever; take out "
+                "timeout_us, timeout_admin_us and action_on_timeout to have Basalt's",
+            )
 
 
 def _move_ceph_key(draft: Draft, entry: Entry, key_folder: str) -> None:

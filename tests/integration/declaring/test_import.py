@@ -12,6 +12,7 @@ from keeper import connect_status
 
 from support import nvme
 from support.builds import SAMPLES
+from support.config_file import call
 from support.daemon import free_port
 from support.keys import Key
 
@@ -66,6 +67,18 @@ def test_the_spdk_sample(convert):
     dropped = ["ReactorMask", "AcceptorPollRate", "RetryCount", "AdminPollRate", "HotplugEnable"]
     assert left_out(outcome.errors) == dropped
     assert "<stdin>:3: left out ReactorMask: start basaltd with -m 0x3" in outcome.errors
+
+
+def test_costly_defaults_that_spdk_saved_are_kept_with_a_note(convert):
+    saved = json.loads((SAMPLES / "spdk-26.05.json").read_text())
+    outcome = convert(saved)
+    assert json.loads(outcome.output) == saved
+    assert outcome.errors.count("recv_buf_size can slow long writes") == 1
+    assert "timeouts are off" not in outcome.errors
+
+    ssd = call("bdev_nvme_attach_controller", name="Nvme0", trtype="PCIe", traddr="0000:00:10.0")
+    saved["subsystems"].append({"subsystem": "bdev", "config": [ssd]})
+    assert "timeouts are off" in convert(saved).errors
 
 
 def test_the_spdk_sample_with_remote_disks_for_ssds(move, shared_daemon):
