@@ -201,6 +201,13 @@ static int explain(const struct tls *tls, struct error *error)
 	if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_BINDER_DOES_NOT_VERIFY)
 		return error_set(error, -EACCES, "its key for \"%s\" is not the host's psk",
 				 tls->psk.identity);
+	/* OpenSSL has no reason of its own for a binder of the wrong length. */
+	if (tls->find_key && tls->psk.hash == HASH_SHA384 &&
+	    ERR_GET_REASON(ERR_peek_error()) == SSL_R_BAD_EXTENSION)
+		return error_set(
+			error, -EACCES,
+			"its hello is malformed, as when tlshd proves a key of 48 bytes with "
+			"SHA-256; give the host a psk from nvme gen-tls-key --hmac=1");
 	if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_CALLBACK_FAILED)
 		reason = "it names no pre-shared key";
 	return error_set(error, -EACCES, "%s",

@@ -142,6 +142,16 @@ def test_wrong_keys_and_identities_fail_the_handshake(secure):
     secure.controller(psk=OWN_PSK).keep_alive()
 
 
+def test_a_long_key_that_is_proved_as_tlshd_does_is_refused_with_the_cure(target):
+    key = Key.tls("long", 2)
+    admit(target, psk=key)
+    proper = derive(key, HOST_NQN, NQN)
+    with pytest.raises(HandshakeFailed):
+        target.controller(psk=replace(proper, hash=1, suites=":".join(SUITES.values())))
+    target.daemon.wait_for_log("give the host a psk from nvme gen-tls-key --hmac=1")
+    target.controller(psk=proper).keep_alive()
+
+
 @pytest.mark.parametrize("version", ["-tls1_2", "-tls1_3"])
 def test_a_client_without_a_key_fails_the_handshake(secure, version):
     command = ["openssl", "s_client", version, "-connect", f"127.0.0.1:{secure.address[1]}"]
