@@ -21,6 +21,7 @@ DISK = {
     "uuid": "3f2b8c1e-5a47-4d09-b6e3-7c1d9a0f4e52",
     "num_blocks": 2048,
     "block_size": 512,
+    "claimed": False,
     "driver_specific": {},
 }
 

@@ -150,7 +150,12 @@ def _remainder(
 ) -> Iterator[Node]:
     # A volume is listed with its store.
     listed = served | {bdev["name"] for bdev in bdevs if "lvol" in bdev["driver_specific"]}
-    if others := [Node(_device(bdev)) for bdev in bdevs if bdev["name"] not in listed]:
+    others = [
+        Node(_device(bdev) + (": in use by a store or another bdev" if bdev["claimed"] else ""))
+        for bdev in bdevs
+        if bdev["name"] not in listed
+    ]
+    if others:
         yield Node("Bdevs that are not served", others)
     if missing:
         yield Node("Missing", [Node(f"{each['name']}: {each['reason']}") for each in missing])

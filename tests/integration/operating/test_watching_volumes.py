@@ -51,6 +51,7 @@ def test_status_iostat_and_metrics(start_daemon, start_gateway, tmp_path):
     assert "namespace 1: pool/db (Logical Volume, 4 MiB)" in shown and thin not in shown
     assert 'Stores with a FAULT\n└── the store on bdev "Copy" is not loaded' in shown
     assert "└── the parts of Later: for Later" in shown
+    assert "── Disk0 (AIO disk, 16 MiB): in use by a store or another bdev\n" in shown
     rates = output_of("-s", daemon.socket, "iostat", "-t", 0.05)
     assert "\npool/db " in rates and thin not in rates
 
