@@ -109,12 +109,8 @@ def measure_section(rig: Rig, key: str, rows: list[workloads.Row]) -> page.Block
 
 
 def measure(rig: Rig, options: argparse.Namespace) -> Iterator[page.Block]:
-    def is_wanted(key: str, name: str) -> bool:
-        text: str = options.only.lower()
-        return text == key if text in method.SECTION_KEYS else text in f"{key} {name}".lower()
-
     def choose(key: str, rows: Sequence[Row]) -> list[Row]:
-        chosen = [row for row in rows if is_wanted(key, row.name)]
+        chosen = [row for row in rows if method.is_wanted(options.only, key, row.name)]
         return list(rows) if chosen and options.write else chosen
 
     if probes := choose(footprint.KEY, footprint.PROBES):
@@ -130,7 +126,7 @@ def measure(rig: Rig, options: argparse.Namespace) -> Iterator[page.Block]:
     for part in vhost, volumes, blobfs, limits, upgrade, tools:
         if (its_rows := choose(part.KEY, part.ROWS)) and (block := part.report(rig, its_rows)):
             yield block
-    if is_wanted(driver.KEY, driver.NAME):
+    if method.is_wanted(options.only, driver.KEY, driver.NAME):
         yield driver.report(rig)
     if bursts := choose(rdma.KEY, rdma.ROWS):
         yield rdma.report(rig, bursts)

@@ -96,6 +96,12 @@ Below, `-c` is connections (1 unless given), `-q` the depth of each, `-o` bytes,
 percentage of reads, `-d` header and data digests, `-T` TLS, and `-S` the depth of the stream."""
 
 
+def is_wanted(only: str, key: str, name: str) -> bool:
+    """Whether --only chooses the row of this name, in the section of this key."""
+    text = only.lower()
+    return text == key if text in SECTION_KEYS else text in f"{key} {name}".lower()
+
+
 def options_table() -> str:
     """Rows that differ only in their device share a line."""
     rows = []

@@ -152,3 +152,10 @@ def test_a_plot_is_written_where_the_page_links_to_it(tmp_path: Path) -> None:
 def test_the_page_has_markers_for_every_section() -> None:
     for key in [*method.SECTION_KEYS, "method"]:
         page.replace_between_markers(page.PAGE.read_text("utf-8"), key, "")
+
+
+def test_the_name_of_a_section_chooses_it_alone_and_other_text_any_row() -> None:
+    assert method.is_wanted("iSCSI", "iscsi", "4 KiB read")
+    assert not method.is_wanted("iscsi", "limits", "iSCSI logins")
+    assert method.is_wanted("iscsi log", "limits", "iSCSI logins")
+    assert not method.is_wanted("iscsi log", "iscsi", "4 KiB read")

@@ -314,6 +314,15 @@ def test_a_boot_binds_what_it_can_and_reports_the_rest(machine):
     assert machine.hugepages() == 20
 
 
+def test_a_boot_goes_on_when_a_group_cannot_be_given_to_the_user(machine):
+    machine.setup(f"bind {PLAIN[0]}")
+    node = f"/dev/vfio/{machine.group(PLAIN[0])}"
+    machine.change(f"mount --bind -o ro {node} {node}", f"umount {node}")
+    outcome = machine.guest.attempt(f"{SETUP} boot --user nobody {PLAIN[0]} {PLAIN[1]}")
+    assert outcome.status == 1 and f"cannot use {node}: Read-only" in outcome.errors
+    assert machine.run(f"stat -c %U /dev/vfio/{machine.group(PLAIN[1])}") == "nobody"
+
+
 def test_hugepages_are_set_exactly_or_not_at_all(machine):
     machine.run("echo 20 >/proc/sys/vm/nr_hugepages")
     assert machine.setup("hugepages 16") == "Hugepages: 16 MiB, 16 MiB free"

@@ -22,7 +22,8 @@ from declarations import (
 from keeper import bdev_names, configuration
 from operating.operator_tools import PASSWORD, USER, HttpGateway
 
-from support import nvme
+from support import nvme, storage
+from support.builds import ROOT
 from support.config_file import call
 from support.daemon import free_port
 from support.keys import Key
@@ -74,6 +75,27 @@ def test_the_example_playbook_leaves_a_served_disk_its_block_size(play, keeper, 
     play("basalt.storage.serve_file", basalt_socket=str(keeper.socket), nqn=NQN, **variables)
     assert namespaces_of(keeper.rpc) == {1: "Disk0"}
     assert [each["block_size"] for each in keeper.rpc.bdev_get_bdevs()] == [512]
+
+
+def test_the_manuals_tasks_run_one_after_another(play, keeper, tmp_path):
+    page = (ROOT / "docs" / "ansible.md").read_text()
+    text = "".join(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL))
+    for theirs, ours in {
+        "/srv/disk0.img": str(storage.image(tmp_path, 64 << 20)),
+        "/etc/basalt": str(tmp_path),
+        "owner: basalt": f"owner: {getpass.getuser()}",
+        "traddr: 192.0.2.1": f"traddr: 127.0.0.1, trsvcid: {free_port()}",
+        "host: 192.0.2.1": f"host: 127.0.0.1, port: {free_port()}",
+    }.items():
+        text = text.replace(theirs, ours)
+    defaults = {"group/basalt.storage.all": {"socket": str(keeper.socket)}}
+    book = {"hosts": "all", "gather_facts": False, "module_defaults": defaults}
+    (tmp_path / "manual.yml").write_text(json.dumps([book | {"tasks": yaml.safe_load(text)}]))
+    secrets = {"vaulted_key": Key.chap("web1").text, "vaulted_tls_key": Key.tls("web1").text}
+    play(tmp_path / "manual.yml", vaulted_secret="open sesame now", **secrets)
+    assert [key["name"] for key in keeper.rpc.keyring_get_keys()] == ["web1", "web1-tls"]
+    assert len(namespaces_of(keeper.rpc, "nqn.2026-01.org.example:disk0")) == 1
+    assert len(keeper.rpc.iscsi_get_target_nodes()) == 1
 
 
 def test_secrets_reach_neither_the_output_nor_the_journal(play, shared_daemon, tmp_path):
