@@ -73,7 +73,7 @@ class Plan:
     # With any of these it must not be carried out. Changes to other settings can clear an obstacle.
     refusals: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
-    # For each setting that is made again, the change to it or beneath it that takes that.
+    # For each setting that is made again, the change to it, or to what it needs, that is why.
     motives: dict[Setting, Change] = field(default_factory=dict)
 
     @property
@@ -88,8 +88,10 @@ class Plan:
 
     def motive(self, old: Setting) -> str:
         """To follow the mention of its removal in a refusal, which comes without the plan."""
-        change = self.motives.get(old)
-        return f" ({change.setting.key}: {change.details()})" if change else ""
+        if not (change := self.motives.get(old)):
+            return ""
+        whose = "" if change.old is old else f"{change.setting.key}: "
+        return f" ({whose}{change.details()})"
 
     def disturb(self, scope: Scope, *, note: str, refusal: str) -> None:
         """For a change that takes from a host what it uses. The refusal ends with a cure."""

@@ -1,7 +1,5 @@
 """Decides what becomes of each setting. It calls nothing that changes the daemon."""
 
-from collections.abc import Iterator
-
 from ..keys import CHAP_SECRETS
 from . import chap_review, foresight, guests, precautions, protection, review, sessions, spdk_ports
 from .calls import Values
@@ -41,6 +39,7 @@ class _Planner:
         plan, old_order = self._plan, self._before.in_order()
         for old in old_order:
             self._decide(old)
+            self._find_motive(old)
         for key, new in self._wanted.items():
             if key not in self._actual.settings and not new.tacit:
                 calls = new.kind.create(new.values)
@@ -48,7 +47,6 @@ class _Planner:
         after = Graph(self._outcome())
         plan.removals = [each for each in self._changes_to(old_order[::-1]) if each.removes]
         plan.additions = self._changes_to(after.in_order()) if self._changes else []
-        plan.motives = dict(self._motives())
         review.require_methods(plan, self._actual)
         foresight.mark_unseen(plan, after)
         foresight.mark_early(plan, after, self._wanted)
@@ -63,13 +61,18 @@ class _Planner:
     def _changes_to(self, settings: list[Setting]) -> list[Change]:
         return [self._changes[each.key] for each in settings if each.key in self._changes]
 
-    def _motives(self) -> Iterator[tuple[Setting, Change]]:
-        for change in self._plan.removals:
-            assert change.old
-            for each in (change, *self._removals_beneath(change.old)):
-                if each.differences:
-                    yield change.old, each
-                    break
+    def _find_motive(self, old: Setting) -> None:
+        """Those of what it needs have been found already."""
+        change, motives = self._changes.get(old.key), self._plan.motives
+        is_pruned = change and not change.new and not change.cause
+        if old.key not in self._gone or is_pruned:
+            return
+        if change and change.differences:
+            motives[old] = change
+        for need in old.kind.needs(old.values):
+            for provider in self._before.providers(need):
+                if provider in motives:
+                    motives.setdefault(old, motives[provider])
 
     def _outcome(self) -> Settings:
         gone = self._gone - self._found_again

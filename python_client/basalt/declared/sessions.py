@@ -36,7 +36,7 @@ def consider(plan: Plan, actual: Snapshot, after: Settings, scope: Scope) -> Non
         target, portals = target_of(session), iscsi.PORTAL_GROUP.key({"tag": session["pg_tag"]})
         who = session["initiator_name"]
         if lost := removed.get(target) or removed.get(portals):
-            victims[f"removing {lost.key}"].add(who)
+            victims[f"removing {lost.key}{plan.motive(lost)}"].add(who)
         elif not later.grounds(session):
             victims[f"changing who may log in to {target}"].add(who)
         else:

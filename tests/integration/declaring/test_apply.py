@@ -196,9 +196,20 @@ def test_a_refusal_names_the_change_that_would_cut_off_a_host(apply, image):
     assert "removed for this (bdev Disk0: block_size 512 -> 4096), which would cut" in complaint
 
 
+def test_a_refusal_names_the_options_that_take_a_controller_along(start_daemon, apply_to):
+    target, daemon, port = start_daemon(), start_daemon(), free_port()
+    target.rpc.call(**null())
+    remote = target.export("Null0")
+    apply_to(daemon, [controller("Nvme0", remote.port, remote.nqn), *served("Nvme0n1", port)])
+    with connect(port):
+        complaint = apply_to(daemon, [call("bdev_nvme_set_options", timeout_us=5)]).complaint
+    assert "(NVMe options: timeout_us 30000000 -> 5), which would cut" in complaint
+
+
 def test_another_block_size_for_the_same_data_gets_a_note(apply, image):
     path, warning = image(), "hosts may not find the partitions"
-    apply([file(path, block_size=512), null()])
+    apply([file(path, block_size=512), null(), ram_disk()])
+    assert warning not in apply([ram_disk(block_size=4096)]).errors
     assert warning in apply([file(path, block_size=4096)], "--dry-run").errors
     for harmless in (file(image("other.img"), block_size=4096), null(block_size=4096)):
         outcome = apply([harmless])

@@ -173,6 +173,8 @@ def test_a_refusal_names_the_change_beneath_a_lun(apply, base, port, log_in):
     log_in(port)
     complaint = apply([null("A", block_size=4096)]).complaint
     assert f"(bdev A: block_size 512 -> 4096) would cut off {WEB1}" in complaint
+    complaint = apply([iscsi_target("A", queue_depth=32)]).complaint
+    assert f"removing target {IQN} (queue_depth 64 -> 32) would cut off" in complaint
 
 
 @pytest.mark.parametrize("harm", HARMS)

@@ -286,7 +286,8 @@ def test_a_ptpl_file_keeps_them(apply, rpc, image, tmp_path):
     assert len(apply([file(path, fallocate=False)]).changes) == 2
     assert namespaces(rpc)[1]["reservations"]["type"] == "write_exclusive"
     assert "for other data" in apply([file(image("other"))]).complaint
-    assert "give --prune" in apply([namespace("Disk0", ptpl_file="")]).complaint
+    complaint = apply([namespace("Disk0", ptpl_file="")]).complaint
+    assert "removed for this (ptpl_file " in complaint and "give --prune" in complaint
 
 
 def test_a_missing_namespace_with_hosts_and_reservations(keeper, apply_to, image):

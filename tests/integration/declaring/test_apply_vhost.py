@@ -66,6 +66,13 @@ def test_a_controller_is_never_taken_from_its_guest(apply, rpc, attach_guest):
     assert rpc.vhost_get_controllers()[0]["backend_specific"]["block"]["readonly"]
 
 
+def test_a_controller_that_is_pruned_is_not_blamed_on_its_disk(apply, attach_guest):
+    apply([null("A"), vhost_blk("A")])
+    attach_guest("vm1")
+    complaint = apply([null("A", block_size=4096)], "--prune").complaint
+    assert "vhost controller vm1 must be removed for this, and" in complaint
+
+
 def test_a_guest_gains_a_target_freely_and_loses_one_only_by_pruning(apply, rpc, attach_guest):
     apply([*DISKS, *vhost_scsi("A")])
     attach_guest("vm2")
