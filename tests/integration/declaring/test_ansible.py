@@ -68,13 +68,14 @@ def test_the_example_playbook_changes_nothing_the_second_time(play, keeper, tmp_
     assert not image.exists()
 
 
-def test_the_example_playbook_leaves_a_served_disk_its_block_size(play, keeper, image):
-    path = str(image())
-    keeper.rpc.bdev_aio_create(name="Disk0", filename=path, block_size=512)
+@pytest.mark.parametrize("name", ["disk.img", "a copy.img"])
+def test_the_example_playbook_leaves_a_served_disk_its_block_size(play, keeper, image, name):
+    path = str(image(name))
+    keeper.rpc.bdev_aio_create(name="Disk0", filename=str(image()), block_size=1024)
     variables = {"image": path, "daemon_user": getpass.getuser(), "service_port": free_port()}
     play("basalt.storage.serve_file", basalt_socket=str(keeper.socket), nqn=NQN, **variables)
     assert namespaces_of(keeper.rpc) == {1: "Disk0"}
-    assert [each["block_size"] for each in keeper.rpc.bdev_get_bdevs()] == [512]
+    assert [each["block_size"] for each in keeper.rpc.bdev_get_bdevs()] == [1024]
 
 
 def test_the_manuals_tasks_run_one_after_another(play, keeper, tmp_path):

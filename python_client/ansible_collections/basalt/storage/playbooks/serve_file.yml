@@ -14,7 +14,9 @@
     address: 127.0.0.1
     service_port: 4420
     host_nqns: []
-    is_new: "{{ 'Disk0' not in ansible_facts.basalt.bdevs | map(attribute='name') }}"
+    served: "{{ ansible_facts.basalt.bdevs | selectattr('name', 'eq', 'Disk0') | list }}"
+    # Partitions are counted in blocks, so give a file that has been used the size that it had.
+    block_size: "{{ served[0].block_size if served else 4096 }}"
   module_defaults:
     group/basalt.storage.all:
       socket: "{{ basalt_socket | default('/run/basalt/rpc.sock') }}"
@@ -30,7 +32,7 @@
         quiet: true
 
     - name: Make the file, unless it is there
-      when: is_new
+      when: not served
       ansible.builtin.command:
         argv: [truncate, --size, "{{ size }}", "{{ image }}"]
         creates: "{{ image }}"
@@ -53,8 +55,7 @@
         name: Disk0
         type: aio
         filename: "{{ image }}"
-        # Partitions are counted in blocks, so a disk that is served keeps the size that it has.
-        block_size: "{{ 4096 if is_new else omit }}"
+        block_size: "{{ block_size }}"
 
     - name: Offer it to the hosts
       basalt.storage.subsystem:
