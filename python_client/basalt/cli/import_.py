@@ -32,7 +32,8 @@ def run(session: Session, words: list[str]) -> None:
         files = counted(len(draft.secrets), "key file")
         if given.key_dir and not session.options.dry_run:
             key_files.write(folder, draft.secrets)
-            draft.note(folder, f"wrote {files}; the daemon's user must own each, and this folder")
+            access = "the daemon's user must own each, and be able to enter this folder"
+            draft.note(folder, f"wrote {files}; {access}")
         else:
             draft.note(folder, f"apply needs {files} here; give --key-dir {folder} to write them")
     print_json(draft.document())

@@ -73,13 +73,15 @@ def _note_costly_defaults(draft: Draft, entries: list[Entry]) -> None:
             draft.note(
                 where,
                 "recv_buf_size can slow long writes, since the kernel caps it at net.core.rmem_max "
-                "and no longer widens the window; take this call out, unless you chose its values",
+                "and no longer widens the window; unless you chose its values, take this call out "
+                "before you apply the file",
             )
         if attaches and method == "bdev_nvme_set_options" and given.get("timeout_us") == 0:
             draft.note(
                 where,
-                "timeouts are off, so a command that a controller loses waits for ever; take out "
-                "timeout_us, timeout_admin_us and action_on_timeout to have Basalt's",
+                "timeouts are off, so a command that a controller loses waits for ever; for "
+                "Basalt's, take out timeout_us, timeout_admin_us and action_on_timeout before you "
+                "apply the file",
             )
 
 
