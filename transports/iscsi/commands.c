@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "transports/iscsi/session.h"
+#include "transports/socket/socket.h"
 
 enum { RETRY_US = 500, PROTOCOL_SERVICE_CRC_ERROR = 0x4705 };
 
@@ -114,7 +115,7 @@ static bool start_read(struct iscsi_task *task)
 
 	if (session->sender.is_blocked)
 		return false;
-	if (session->sender.ready_bytes >= ISCSI_TURN_BYTES) {
+	if (session->sender.ready_bytes >= SOCKET_SEND_BUDGET) {
 		deferred_schedule(&session->sender.flush);
 		return false;
 	}
@@ -183,7 +184,7 @@ void iscsi_commands_resume(struct iscsi_session *session)
 		return;
 	TAILQ_FOREACH_SAFE(task, &session->waiting, link, next)
 		if (!must_wait_its_turn(task) && !start(task) &&
-		    session->sender.ready_bytes >= ISCSI_TURN_BYTES)
+		    session->sender.ready_bytes >= SOCKET_SEND_BUDGET)
 			return;
 }
 

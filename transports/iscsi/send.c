@@ -93,7 +93,7 @@ static inline void add_pdu(struct batch *batch, struct iscsi_header *header, voi
 
 static bool is_full(const struct batch *batch)
 {
-	return batch->pdu_count == BATCH_PDUS || batch->bytes >= 2 * (size_t)ISCSI_TURN_BYTES;
+	return batch->pdu_count == BATCH_PDUS || batch->bytes >= 2 * (size_t)SOCKET_SEND_BUDGET;
 }
 
 /* RFC 7143, 11.4.5. */

@@ -4,14 +4,8 @@
 #include "scsi/command.h"
 #include "transports/iscsi/sessions.h"
 
-enum {
-	/* Tasks beyond the window: for immediate requests, rejections and pings. */
-	ISCSI_SPARE_TASKS = 80,
-	/*
-	 * Reads beyond this wait for the next turn, so that one session cannot starve the others.
-	 */
-	ISCSI_TURN_BYTES = 1 * MIB,
-};
+/* Tasks beyond the window: for immediate requests, rejections and pings. */
+enum { ISCSI_SPARE_TASKS = 80 };
 
 enum iscsi_task_state {
 	TASK_FREE,

@@ -8,6 +8,9 @@
 
 #include "core/util.h"
 
+/* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
+enum { SOCKET_SEND_BUDGET = 1 * MIB };
+
 /* After a call that has failed: whether it only needs to be made again later. */
 static inline bool socket_is_busy(void)
 {

@@ -9,8 +9,6 @@
 
 #include "transports/socket/socket.h"
 
-/* Reads beyond this wait for the next turn, so that one connection cannot starve the others. */
-enum { TURN_BYTES = 1 * MIB };
 enum { PIECES_PER_REQUEST = 3, BATCH_REQUESTS = IOV_MAX / PIECES_PER_REQUEST };
 
 static struct batch_space {
@@ -290,7 +288,7 @@ __attribute__((flatten)) static struct batch make_batch(const struct tcp_connect
 
 	TAILQ_FOREACH(request, &connection->sender.ready, link) {
 		add_request(connection, &batch, request);
-		if (++count == BATCH_REQUESTS || batch.bytes >= 2 * (size_t)TURN_BYTES)
+		if (++count == BATCH_REQUESTS || batch.bytes >= 2 * (size_t)SOCKET_SEND_BUDGET)
 			break;
 	}
 	return batch;
@@ -381,7 +379,8 @@ void tcp_send_response(struct nvmf_request *request)
 	struct tcp_sender *sender = &tcp_connection_of(request->queue)->sender;
 
 	TAILQ_INSERT_TAIL(&sender->ready, request, link);
-	if (has_data(request) && (sender->ready_bytes += request->data.iov_len) >= TURN_BYTES)
+	if (has_data(request) &&
+	    (sender->ready_bytes += request->data.iov_len) >= SOCKET_SEND_BUDGET)
 		request->queue->congested = true;
 	if (!sender->blocked)
 		deferred_schedule(&sender->flush);
