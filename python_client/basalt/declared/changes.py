@@ -73,7 +73,7 @@ class Plan:
     # With any of these it must not be carried out. Changes to other settings can clear an obstacle.
     refusals: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
-    # For each setting that is made again, the change to it, or to what it needs, that is why.
+    # Why each setting is made again: a change to it, or to something that it needs.
     motives: dict[Setting, Change] = field(default_factory=dict)
 
     @property

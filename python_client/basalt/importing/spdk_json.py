@@ -8,6 +8,7 @@ from ..declared import spdk_ports
 from ..declared.entries import Entry, entries_of
 from ..declared.errors import ConfigError, located
 from ..declared.kinds import ceph, chap, controllers, iscsi, vhost
+from ..declared.kinds.options import NVME, SOCKETS
 from ..declared.signatures import METHODS
 from ..keys import SECRET
 from . import chap_files, spdk_ini_vhost
@@ -68,15 +69,15 @@ def _note_costly_defaults(draft: Draft, entries: list[Entry]) -> None:
     attaches = any(entry.method == controllers.PATH.method for entry in entries)
     for where, method, params in entries:
         given = params or {}
-        is_in_use = method == "sock_impl_set_options" and given.get("impl_name") == "posix"
-        if is_in_use and given.get("recv_buf_size"):
+        is_posix = method == SOCKETS.method and given.get("impl_name") == "posix"
+        if is_posix and given.get("recv_buf_size"):
             draft.note(
                 where,
                 "recv_buf_size can slow long writes, since the kernel caps it at net.core.rmem_max "
                 "and no longer widens the window; unless you chose its values, take this call out "
                 "before you apply the file",
             )
-        if attaches and method == "bdev_nvme_set_options" and given.get("timeout_us") == 0:
+        if attaches and method == NVME.method and given.get("timeout_us") == 0:
             draft.note(
                 where,
                 "timeouts are off, so a command that a controller loses waits for ever; for "
