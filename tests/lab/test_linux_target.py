@@ -141,8 +141,13 @@ def test_the_initiator_and_linux_prove_themselves_to_each_other(
         f"echo 0 >{SUBSYSTEM}/attr_allow_any_host; ln -s {folder} {allowed}"
     )
     try:
-        with pytest.raises(RpcError, match="rejects the dhchap_key"):
-            target.attach(daemon, 0, hostnqn=host_nqn, dhchap_key="controller")
+        # Linux starts to close the connection before it sends its refusal, which is at times lost.
+        for _ in range(5):
+            with pytest.raises(RpcError) as refusal:
+                target.attach(daemon, 0, hostnqn=host_nqn, dhchap_key="controller")
+            if "the target closed the connection" not in str(refusal.value):
+                break
+        refusal.match("rejects the dhchap_key")
         for digest, group in [("256", "null"), ("384", "ffdhe2048"), ("512", "ffdhe8192")]:
             target.run(
                 f"cd {folder}; echo 'hmac(sha{digest})' >dhchap_hash; echo {group} >dhchap_dhgroup"
